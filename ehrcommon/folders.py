@@ -1,0 +1,86 @@
+"""Output that appears whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ehrcommon.errors import UserError
+
+# Lists what a command wrote into its folder, so that a later one replaces nothing else.
+INVENTORY = ".written"
+
+
+@contextmanager
+def replacing_file(path: Path) -> Iterator[Path]:
+    """Yields a scratch path that takes the place of `path` when the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps other commands from writing to `folder`. The lock dies with its process."""
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder.with_name(f".{folder.name}.lock")).acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another command is writing to {folder}. Wait, or choose another --out.") from None
+    with lock:
+        yield
+
+
+@contextmanager
+def replacing_folder(folder: Path, kind: str) -> Iterator[Path]:
+    """Yields an empty folder that takes the place of `folder` when the block succeeds.
+
+    An existing folder must be empty or of the same `kind`. Files that the user added to it are kept.
+    """
+    folder = folder.resolve()
+    draft, previous = (folder.with_name(f".{folder.name}.{role}") for role in ("draft", "previous"))
+    with locked(folder):
+        _settle(folder, previous)
+        if folder.exists() and any(folder.iterdir()) and _inventory(folder)[:1] != [kind]:
+            raise UserError(f"{folder} holds files, and is not a {kind} folder. Choose another --out.")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        try:
+            yield draft
+            written = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*"))
+            (draft / INVENTORY).write_text("\n".join([kind, *written]), encoding="utf-8")
+            if folder.exists():
+                folder.rename(previous)
+            draft.rename(folder)
+        finally:
+            _settle(folder, previous)
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _inventory(folder: Path) -> list[str]:
+    path = folder / INVENTORY
+    return path.read_text(encoding="utf-8").splitlines() if path.is_file() else []
+
+
+def _settle(folder: Path, previous: Path) -> None:
+    """Finishes or undoes a swap of folders, also one that a killed command left half done."""
+    if not previous.exists():
+        return
+    if not folder.exists():
+        previous.rename(folder)
+        return
+    ours = {INVENTORY, *_inventory(previous)[1:]}
+    for path in sorted(previous.rglob("*")):
+        name = path.relative_to(previous)
+        if name.as_posix() not in ours and os.path.lexists(path) and not (folder / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            path.rename(folder / name)
+    shutil.rmtree(previous)

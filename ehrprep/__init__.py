@@ -1,0 +1,1 @@
+"""Raw hospital and register tables to a validated cohort folder."""

@@ -1,0 +1,1 @@
+"""The cohort format and the built-in tasks, as data."""

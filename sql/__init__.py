@@ -1,0 +1,1 @@
+"""Every rule about patients, one step a file."""

@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def open_data():
+    """The folder of open data sets."""
+    if "EHRPREP_TEST_DATA" not in os.environ:
+        pytest.skip("EHRPREP_TEST_DATA does not name the folder of open data sets")
+    return Path(os.environ["EHRPREP_TEST_DATA"]).resolve()
