@@ -1,0 +1,98 @@
+"""Small synthetic cohort folders, written directly."""
+
+import datetime
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+
+from ehrcommon.cohort_format import schema
+from toobert.histories import Histories
+
+CODES = [f"ICD10/A{number:03}" for number in range(40)]
+RISK_CODES = ["ICD10/R001", "ATC/R01A"]
+HORIZON_DAYS = 1826
+
+
+def histories_of(patients):
+    """From nested lists: patients, visits, code ids."""
+    visits = [sorted(visit) for patient in patients for visit in patient]
+    flat = [code for visit in visits for code in visit]
+    columns = flat, [len(visit) for visit in visits], [len(patient) for patient in patients]
+    return Histories(*(torch.tensor(column, dtype=torch.int64) for column in columns))
+
+
+def as_lists(histories):
+    visits = iter(histories.codes.split(histories.visit_sizes.tolist()))
+    return [[next(visits).tolist() for _ in range(count)] for count in histories.visit_counts.tolist()]
+
+
+def _patient(number, random, design):
+    """Codes drift upwards from visit to visit, so order can be learned. Only RISK_CODES carry risk."""
+    count = int(random.integers(3, 9))
+    visits = [
+        {CODES[min(39, int(32 * visit / count + step))] for step in random.integers(0, 8, size=size)}
+        for visit, size in enumerate(random.integers(2, 6, size=count))
+    ]
+    at_risk = random.random() < 0.4
+    if at_risk:
+        for code in RISK_CODES:
+            visits[random.integers(count)].add(code)
+    label = int(random.random() < (0.85 if at_risk else 0.1))
+    dates = [datetime.date(2005, 1, 1) + datetime.timedelta(200 * visit) for visit in range(count)]
+    age = float(random.integers(40, 80))
+    row = {
+        "patient_id": f"p{number:06}",
+        "split": "pretrain" if number % 10 < 7 else "finetune" if number % 10 < 9 else "test",
+        "sex": str(random.choice(["F", "M"])),
+        "visit_dates": dates,
+        "visit_ages": [age + 0.55 * visit for visit in range(count)],
+        "visit_codes": [sorted(visit) for visit in visits],
+        "index_date": dates[-1],
+        "age": age + 0.55 * (count - 1),
+        "label": label,
+    }
+    if design == "fixed_horizon":
+        days = int(random.integers(1, HORIZON_DAYS)) if label else HORIZON_DAYS
+        lost_after = int(random.integers(1, 3 * HORIZON_DAYS))
+        row |= {"event_days": days, "event_kind": "outcome" if label else "event_free"}
+        if lost_after < days:
+            row |= {"label": None, "event_days": lost_after, "event_kind": "censored"}
+    return row
+
+
+def write_cohort(folder, patients=300, seed=0, design="next_visit", purpose="training", edit=None):
+    """`edit` may change the list of patients' rows in place before anything is counted or written."""
+    random = np.random.default_rng(seed)
+    rows = [_patient(number, random, design) for number in range(patients)]
+    if edit:
+        edit(rows)
+    tuning = [row for row in rows if row["split"] == "finetune"]
+    for place, row in enumerate(sorted(tuning, key=lambda row: (str(row["label"]), row["patient_id"]))):
+        row["fold"] = place % 5
+    if purpose == "scoring":
+        rows = [row | {"label": None, "fold": None, "event_days": None, "event_kind": None} for row in rows]
+
+    holders = {}
+    for row in rows:
+        if row["split"] != "test":
+            for code in (code for visit in row["visit_codes"] for code in visit):
+                holders.setdefault(code, []).append(row["patient_id"])
+    vocabulary = [
+        {"code": code, "count": len(ids), "patients": len(set(ids)), "description": f"About {code}"}
+        for code, ids in holders.items()
+    ]
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in (("trajectories", rows), ("labelled", rows), ("vocabulary", vocabulary)):
+        pq.write_table(pa.Table.from_pylist(content, schema(name)), folder / f"{name}.parquet")
+    manifest = {
+        "format_version": 1,
+        "task": {"name": "toy", "design": design},
+        "purpose": purpose,
+        "source": {"kind": "mdc", "visit_unit": "window", "dates_shifted": False, "simulated": True},
+    }
+    (folder / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8")
+    return folder

@@ -1,0 +1,138 @@
+"""Patients' visits and codes as flat tensors, so that memory follows the tokens."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+SPECIAL_TOKENS = ("[PAD]", "[CLS]", "[SEP]", "[MASK]")
+PAD, CLS, SEP, MASK = range(len(SPECIAL_TOKENS))
+FIRST_CODE = len(SPECIAL_TOKENS)
+
+
+def starts(sizes: Tensor) -> Tensor:
+    return sizes.cumsum(0) - sizes
+
+
+def places(sizes: Tensor) -> Tensor:
+    """Each item's place in its group: sizes 2, 3 give 0, 1, 0, 1, 2."""
+    return spans(torch.zeros_like(sizes), sizes)
+
+
+def spans(firsts: Tensor, sizes: Tensor) -> Tensor:
+    """Runs of indices, end to end: firsts 7, 2 and sizes 2, 3 give 7, 8, 2, 3, 4."""
+    shifts = (firsts - starts(sizes)).repeat_interleave(sizes)
+    return shifts + torch.arange(len(shifts), device=sizes.device)
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """A whole cohort or one batch. Visits run oldest first, and the codes of a visit ascend."""
+
+    codes: Tensor  # (codes,)
+    visit_sizes: Tensor  # (visits,) codes in each visit
+    visit_counts: Tensor  # (patients,) visits of each patient
+
+    def __len__(self) -> int:
+        return len(self.visit_counts)
+
+    @cached_property
+    def visit_patient(self) -> Tensor:
+        return torch.repeat_interleave(self.visit_counts)
+
+    @cached_property
+    def visit_number(self) -> Tensor:
+        return places(self.visit_counts)
+
+    @cached_property
+    def code_visit(self) -> Tensor:
+        return torch.repeat_interleave(self.visit_sizes)
+
+    @cached_property
+    def code_patient(self) -> Tensor:
+        return torch.repeat_interleave(self.code_counts)
+
+    @cached_property
+    def first_visits(self) -> Tensor:
+        return starts(self.visit_counts)
+
+    @cached_property
+    def first_codes(self) -> Tensor:
+        return starts(self.visit_sizes)
+
+    @cached_property
+    def code_counts(self) -> Tensor:
+        return self._per_patient(self.visit_sizes)
+
+    @property
+    def lengths(self) -> Tensor:
+        """Tokens in `CLS V1 SEP … Vn SEP`."""
+        return 1 + self.code_counts + self.visit_counts
+
+    def to(self, device: torch.device) -> "Histories":
+        return Histories(self.codes.to(device), self.visit_sizes.to(device), self.visit_counts.to(device))
+
+    def select(self, rows: Tensor | np.ndarray) -> "Histories":
+        rows = torch.as_tensor(rows, device=self.codes.device)
+        counts = self.visit_counts[rows]
+        return self.take_visits(spans(self.first_visits[rows], counts), counts)
+
+    def take_visits(self, visits: Tensor, visit_counts: Tensor) -> "Histories":
+        sizes = self.visit_sizes[visits]
+        return Histories(self.codes[spans(self.first_codes[visits], sizes)], sizes, visit_counts)
+
+    def keep_codes(self, kept: Tensor) -> "Histories":
+        """Drops the other codes, and the visits that this empties."""
+        sizes = torch.bincount(self.code_visit[kept], minlength=len(self.visit_sizes))
+        return Histories(self.codes[kept], sizes[sizes > 0], self._per_patient((sizes > 0).long()))
+
+    def with_codes(self, codes: Tensor) -> "Histories":
+        """The same visits holding other codes, sorted so that no order inside a visit tells of a change."""
+        keys = (self.code_visit << 32 | codes).sort().values
+        return replace(self, codes=keys & 0xFFFFFFFF)
+
+    def recent(self, limit: int) -> "Histories":
+        """The latest whole visits that fit `limit` tokens. An oversized visit keeps its commonest codes."""
+        first = self._first_recent_visits(limit)
+        return self._cut(first, self.visit_counts - first, limit, at_random=False)
+
+    def random_window(self, limit: int) -> "Histories":
+        """As many whole visits as fit, from a random first one. An oversized visit gives a random part."""
+        choices = self._first_recent_visits(limit) + 1
+        first = (torch.rand(len(self), dtype=torch.float64, device=choices.device) * choices).long()
+        inside = self.visit_number >= first[self.visit_patient]
+        fits = inside & (self._running_total((self.visit_sizes + 1) * inside) < limit)
+        counts = self._per_patient(fits.long()).clamp(min=1).minimum(self.visit_counts)
+        return self._cut(first, counts, limit, at_random=True)
+
+    def _first_recent_visits(self, limit: int) -> Tensor:
+        tokens = self.visit_sizes + 1
+        length_from_here = self.lengths[self.visit_patient] - self._running_total(tokens) + tokens
+        too_old = self._per_patient((length_from_here > limit).long())
+        return too_old.minimum(self.visit_counts - 1).clamp(min=0)
+
+    def _cut(self, first: Tensor, counts: Tensor, limit: int, at_random: bool) -> "Histories":
+        visits = spans(self.first_visits + first, counts)
+        sizes, firsts = self.visit_sizes[visits].clamp(max=limit - 2), self.first_codes[visits]
+        if at_random:
+            choices = self.visit_sizes[visits] - sizes + 1
+            firsts = firsts + (torch.rand_like(choices, dtype=torch.float64) * choices).long()
+        return Histories(self.codes[spans(firsts, sizes)], sizes, counts)
+
+    def _per_patient(self, values: Tensor) -> Tensor:
+        return torch.zeros_like(self.visit_counts).index_add_(0, self.visit_patient, values)
+
+    def _running_total(self, values: Tensor) -> Tensor:
+        return values.cumsum(0) - starts(self._per_patient(values))[self.visit_patient]
+
+
+def batches_by_length(lengths: Tensor, count: int, shuffle: bool) -> list[Tensor]:
+    """Splits the rows into `count` batches of like length, which need little padding."""
+    if not shuffle:
+        return [rows for rows in lengths.argsort(stable=True).tensor_split(count) if len(rows)]
+    # The jitter gives a patient other companions in each epoch.
+    jittered = lengths * (1 + 0.1 * torch.rand(len(lengths), device=lengths.device))
+    batches = jittered.argsort(stable=True).tensor_split(count)
+    return [batches[place] for place in torch.randperm(count).tolist()]
