@@ -1,0 +1,1 @@
+"""The models that a transformer has to beat, on the same labels and folds."""

@@ -1,0 +1,1 @@
+"""How well scores separate and predict outcomes, and the report that says so."""

@@ -1,0 +1,113 @@
+"""Curves from which no patient can be read.
+
+An exact ROC curve takes a step for each patient, and so lists the labels in order of score. These
+curves step over whole groups, and every point comes from rounded counts.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ehrcommon.disclosure import Disclosure
+
+RANKING_GROUPS = 40
+CALIBRATION_GROUPS = 10
+THRESHOLDS = 25
+
+Curve = dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One model's test patients with a known label, highest score first."""
+
+    labels: np.ndarray
+    scores: np.ndarray
+    weights: np.ndarray
+    disclosure: Disclosure
+
+    @classmethod
+    def of(
+        cls, labels: np.ndarray, scores: np.ndarray, weights: np.ndarray, disclosure: Disclosure
+    ) -> "Ranking":
+        order = np.argsort(-scores, kind="stable")
+        return cls(labels[order], scores[order], weights[order], disclosure)
+
+    @property
+    def smallest_group(self) -> int:
+        """The lowest count that a report shows. Rounding would inflate a count just below it."""
+        return self.disclosure.count(self.disclosure.hide_up_to + 1) or 0
+
+    def shown(self, start: int, stop: int) -> np.ndarray:
+        """Cases and controls in a stretch: their rounded count times their mean weight. NaN if hidden."""
+        weights, labels = self.weights[start:stop], self.labels[start:stop]
+        sides = weights[labels == 1], weights[labels == 0]
+        counts = np.array([self.disclosure.count(len(side)) for side in sides], dtype=float)
+        return counts * [side.sum() / max(len(side), 1) for side in sides]
+
+    def group_ends(self, most_groups: int) -> list[int]:
+        """Every group holds at least `smallest_group` cases and as many controls. Ties stay together."""
+        ends = np.flatnonzero(np.diff(self.scores, append=-np.inf)) + 1
+        cases = self.labels.astype(np.int64).cumsum()[ends - 1]
+        controls = ends - cases
+        smallest = self.smallest_group
+        # Whole tens of cases, the rarer label as a rule, lose nothing to rounding.
+        step = max(smallest, 10 * int(np.ceil(self.labels.sum() / most_groups / 10)))
+        chosen, cases_so_far, controls_so_far = [], 0, 0
+        while len(ends):
+            enough_controls = min(np.searchsorted(controls, controls_so_far + smallest), len(ends) - 1)
+            wanted = max(cases_so_far + step, 10 * (cases[enough_controls] // 10 + 1))
+            at = np.searchsorted(cases, wanted)
+            if at == len(ends) or min(cases[-1] - cases[at], controls[-1] - controls[at]) < smallest:
+                break
+            chosen.append(int(ends[at]))
+            cases_so_far, controls_so_far = cases[at], controls[at]
+        return [*chosen, len(self.scores)] if chosen else []
+
+
+def ranking_curve(ranking: Ranking) -> Curve | None:
+    """The points of the ROC and precision-recall curves. None if there are too few patients."""
+    if not (ends := ranking.group_ends(RANKING_GROUPS)):
+        return None
+    cases, controls = np.transpose([ranking.shown(0, end) for end in ends])
+    return _curve(
+        sensitivity=cases / cases[-1],
+        false_positive_rate=controls / controls[-1],
+        precision=cases / (cases + controls),
+    )
+
+
+def calibration_curve(ranking: Ranking) -> Curve | None:
+    if not (ends := ranking.group_ends(CALIBRATION_GROUPS)):
+        return None
+    starts = [0, *ends[:-1]]
+    cases, controls = np.transpose([ranking.shown(*group) for group in zip(starts, ends, strict=True)])
+    expected = np.add.reduceat(ranking.scores * ranking.weights, starts)
+    return _curve(
+        predicted=expected / np.add.reduceat(ranking.weights, starts), observed=cases / (cases + controls)
+    )
+
+
+def decision_curve(ranking: Ranking) -> Curve | None:
+    """Net benefit of acting on risks above a threshold, up to four times the observed risk."""
+    cases, controls = ranking.shown(0, len(ranking.scores))
+    if not (cases > 0 and controls > 0):
+        return None
+    everyone = cases + controls
+    thresholds = np.linspace(0, min(0.9, round(4 * cases / everyone, 2) + 0.01), THRESHOLDS + 1)[1:]
+    flagged = np.searchsorted(-ranking.scores, -thresholds, "right")
+    found = np.concatenate([[0], ranking.labels.cumsum()])[flagged]
+    is_shown = np.minimum(found, flagged - found) >= ranking.smallest_group
+    if not is_shown.any():
+        return None
+    true_alarms, false_alarms = np.transpose([ranking.shown(0, end) for end in flagged[is_shown]])
+    odds = (thresholds / (1 - thresholds))[is_shown]
+    return _curve(
+        threshold=thresholds[is_shown],
+        net_benefit=(true_alarms - odds * false_alarms) / everyone,
+        treat_all=(cases - odds * controls) / everyone,
+    )
+
+
+def _curve(**columns: np.ndarray) -> Curve:
+    return {name: values.astype(np.float64).round(4).tolist() for name, values in columns.items()}

@@ -1,0 +1,32 @@
+"""Scores in the form that the `meds-evaluation` package reads."""
+
+from datetime import timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ehrcommon.errors import UserError
+
+# A history holds what was known by the end of the index date.
+END_OF_DAY = timedelta(days=1, microseconds=-1)
+
+
+def meds_predictions(labelled: pa.Table, scores: np.ndarray) -> pa.Table:
+    """Leaves out patients without a label, since `meds-evaluation` knows no censoring."""
+    has_label = labelled["label"].is_valid().to_numpy()
+    if not has_label.any():
+        raise UserError("meds-evaluation needs labels, and this cohort has none. Write plain scores instead.")
+    labelled = labelled.select(["patient_id", "index_date", "label"]).filter(has_label)
+    if not pc.all(pc.match_substring_regex(labelled["patient_id"], r"^(0|-?[1-9]\d{0,18})$")).as_py():
+        raise UserError("MEDS needs patient ids that are whole numbers. Write plain scores instead.")
+    return pa.table(
+        {
+            "subject_id": labelled["patient_id"].cast(pa.int64()),
+            "prediction_time": pc.add(labelled["index_date"].cast(pa.timestamp("us")), END_OF_DAY),
+            "boolean_value": labelled["label"].cast(pa.bool_()),
+            # The package reads this column even where there is no threshold to fill it by.
+            "predicted_boolean_value": pa.nulls(len(labelled), pa.bool_()),
+            "predicted_boolean_probability": np.asarray(scores, dtype=np.float32)[has_label],
+        }
+    )

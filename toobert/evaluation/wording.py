@@ -1,0 +1,65 @@
+"""How results read, alike in the terminal, the report and the experiments' tables."""
+
+from typing import Any
+
+NAMES = {
+    "toobert": "TOO-BERT",
+    "demographics": "Age, sex, history length",
+    "logistic_regression": "Logistic regression",
+    "random_forest": "Random forest",
+    "gradient_boosting": "Gradient boosting",
+    "mlp": "MLP",
+    "bigru": "Bi-GRU",
+    "no_pretraining": "No pretraining",
+    "mlm": "MLM",
+    "rcs": "MLM + RCS",
+    "ccs": "MLM + CCS",
+    "rvs": "MLM + RVS",
+    "cvs": "MLM + CVS",
+}
+
+
+def model_name(model: str) -> str:
+    return NAMES.get(model, model)
+
+
+def with_interval(estimate: dict[str, float] | None, form: str = ".3f") -> str:
+    if estimate is None:
+        return "undefined"
+    return f"{estimate['value']:{form}} ({estimate['low']:{form}} to {estimate['high']:{form}})"
+
+
+def with_spread(model: dict[str, Any]) -> str:
+    return "undefined" if model["auc_mean"] is None else f"{model['auc_mean']:.3f} ± {model['auc_sd']:.3f}"
+
+
+def verdict(metrics: dict[str, Any]) -> str:
+    """The first model against logistic regression, by the paired interval of their AUCs."""
+    first = next(iter(metrics["models"]))
+    if metrics["models"][first]["auc"] is None:
+        return "The AUC is undefined: the test split lacks cases or controls with a known label."
+    if None in (metrics["patients"]["test"]["cases"], metrics["patients"]["test"]["controls"]):
+        return "The test split has too few cases or controls to compare models. Rely on no figure here."
+    for difference in metrics["differences"]:
+        if (difference["model"], difference["minus"]) == (first, "logistic_regression"):
+            gap = difference["auc"]
+            finding = "cannot be told apart from"
+            if gap["low"] > 0 or gap["high"] < 0:
+                finding = f"ranks patients {'better' if gap['low'] > 0 else 'worse'} than"
+            return (
+                f"{model_name(first)} {finding} logistic regression: "
+                f"the AUC differs by {with_interval(gap, '+.3f')}."
+            )
+    return f"{model_name(first)} has an AUC of {with_interval(metrics['models'][first]['auc'])}."
+
+
+def caveats(metrics: dict[str, Any]) -> list[str]:
+    notes = []
+    if metrics["simulated"]:
+        notes.append("These results come from simulated data, and say nothing about real patients.")
+    if not metrics["scores_are_risks"]:
+        notes.append(
+            "This next-visit cohort samples on the outcome: scores rank patients and are not risks, "
+            "and precision reflects the cohort's share of cases."
+        )
+    return notes
