@@ -1,0 +1,5 @@
+"""Prescribed products to ATC classes, offline."""
+
+from ehrprep.drugs.lookup import classify
+
+__all__ = ["classify"]
