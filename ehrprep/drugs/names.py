@@ -17,12 +17,12 @@ def words(text: pl.Expr) -> pl.Expr:
 
 @cache
 def entries() -> pl.DataFrame:
-    """The rows of the three tables. A combination's name is its ingredients joined by `+`."""
+    """The rows of the four tables. A combination's name is its ingredients joined by `+`."""
     return pl.concat(
         pl.read_csv((files(__package__) / f"{table}.csv").read_bytes(), infer_schema=False).with_columns(
             ingredient=pl.col("name").str.split("+"), filler=table == "fillers"
         )
-        for table in ("ingredients", "combinations", "fillers")
+        for table in ("ingredients", "combinations", "brands", "fillers")
     )
 
 
