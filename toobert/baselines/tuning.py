@@ -16,12 +16,12 @@ def tuned_scores(study: Study, candidates: Callable[[int], Iterator[Predictor]])
     scores = []
     for fold in study.folds:
         held_out = study.held_out(fold)
-        lowest_loss = np.inf
+        rows, lowest_loss = np.concatenate([held_out, study.test]), np.inf
         for predict in candidates(fold):
-            logits = predict(held_out)
-            loss = np.average(log_losses(study.labels[held_out], logits), weights=study.weights[held_out])
+            logits, test_logits = np.split(predict(rows) if len(rows) else np.empty(0), [len(held_out)])
+            loss = study.weights[held_out] @ log_losses(study.labels[held_out], logits)
             if loss >= lowest_loss:
                 break
-            lowest_loss, best = loss, study.calibration(fold, logits).score(predict(study.test))
+            lowest_loss, best = loss, study.calibration(fold, logits).score(test_logits)
         scores.append(best)
     return np.stack(scores)

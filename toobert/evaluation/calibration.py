@@ -41,7 +41,8 @@ def fit_calibration(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray)
 def calibration_slope(risks: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Estimate and 95% interval. 1 is ideal; below 1, risks are too extreme."""
     logits = logits_of(risks)
-    if logits[labels == 1].min() >= logits[labels == 0].max() or np.ptp(logits) < 1e-9:
+    cases, controls = logits[labels == 1], logits[labels == 0]
+    if cases.min() >= controls.max() or cases.max() <= controls.min():
         return np.full(3, np.nan)
     design = np.column_stack([logits - logits.mean(), np.ones(len(risks))])
     return 1 + _first_coefficient(design, logits, labels, weights)

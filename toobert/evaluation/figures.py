@@ -127,7 +127,9 @@ def learning_figures(metrics: Json) -> Iterator[tuple[str, Figure]]:
     """A figure for each model and stage, with losses in one panel and other measures in a second."""
     for (model, stage), group in groupby(metrics["learning_curves"], lambda at: (at["model"], at["stage"])):
         points = list(group)
-        measures = dict.fromkeys(key for at in points for key, value in at.items() if isinstance(value, float))
+        measures = dict.fromkeys(
+            key for at in points for key, value in at.items() if isinstance(value, float)
+        )
         losses = [name for name in measures if name.endswith("loss")]
         shares = [name for name in measures if name.endswith(("auc", "accuracy"))]
         figure = Figure(figsize=(2 * PANEL[0], 2.4))

@@ -56,9 +56,7 @@ def auc(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> float | 
     return None if np.isnan(area) else float(area)
 
 
-def bootstrap(
-    labels: np.ndarray, scores: Sequence[np.ndarray], weights: np.ndarray, seed: int
-) -> np.ndarray:
+def bootstrap(labels: np.ndarray, scores: Sequence[np.ndarray], weights: np.ndarray, seed: int) -> np.ndarray:
     """(models, measures, 1 + resamples), the sample itself first.
 
     All models meet the same resamples, so differences between them are paired.

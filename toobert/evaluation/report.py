@@ -37,9 +37,13 @@ def write_evaluation(
 
 def summary_table(metrics: Json) -> Table:
     caption = Text(" ".join([wording.verdict(metrics), *wording.caveats(metrics)]))
-    table = Table("Test patients", "AUC of folds", "Ensemble AUC (95%)", caption=caption, caption_justify="left")
+    table = Table(
+        "Test patients", "AUC of folds", "Ensemble AUC (95%)", caption=caption, caption_justify="left"
+    )
     for name, model in metrics["models"].items():
-        table.add_row(wording.model_name(name), wording.with_spread(model), wording.with_interval(model["auc"]))
+        table.add_row(
+            wording.model_name(name), wording.with_spread(model), wording.with_interval(model["auc"])
+        )
     return table
 
 
@@ -50,7 +54,9 @@ def _image_address(figure: Figure) -> str:
 
 
 def _page(metrics: Json) -> str:
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
     environment.filters.update(
         name=wording.model_name,
         interval=wording.with_interval,

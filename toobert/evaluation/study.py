@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ehrcommon.cohort_format import FORMAT, read_manifest, read_table
+from ehrcommon.cohort_format import read_manifest, read_table
 from ehrcommon.errors import UserError
 from toobert.evaluation.calibration import Calibration, fit_calibration
 from toobert.evaluation.censoring import censoring_weights
@@ -29,8 +29,7 @@ class Study:
     fold: np.ndarray
     is_learned_from: np.ndarray
     test: np.ndarray
-
-    folds = range(FORMAT["folds"])
+    folds: list[int]  # Five, but a tiny cohort has fewer, or one that holds nobody out.
 
     @classmethod
     def open(
@@ -51,12 +50,16 @@ class Study:
         allowed = np.flatnonzero((weights > 0) & (~is_test if pretrain_labels else is_finetune))
         is_learned_from = np.zeros(len(labelled), dtype=bool)
         is_learned_from[allowed] = _sample(2 * fold[allowed] + labels[allowed], share, seed)
+        if not _has_both(labels[is_learned_from]):
+            raise UserError(
+                f"{cohort} lacks cases or controls to train on. Build it from more patients, with a lower "
+                "--min-visits, or with a horizon that ends before follow-up does."
+            )
+        if not (folds := _usable_folds(labels[is_learned_from], fold[is_learned_from])):
+            folds, fold = [0], np.full_like(fold, NO_FOLD)
         codes = read_table(cohort, "vocabulary", ["code"])["code"].combine_chunks().sort()
-        study = cls(
-            labelled, codes, manifest, seed, labels, weights, fold, is_learned_from, np.flatnonzero(is_test)
-        )
-        study._require_enough_patients(cohort)
-        return study
+        test = np.flatnonzero(is_test)
+        return cls(labelled, codes, manifest, seed, labels, weights, fold, is_learned_from, test, folds)
 
     @property
     def gives_risks(self) -> bool:
@@ -70,9 +73,9 @@ class Study:
 
     def calibration(self, fold: int, held_out_logits: np.ndarray) -> Calibration:
         """Next-visit cohorts sample on the outcome, so there is no risk to calibrate to."""
-        if not self.gives_risks:
-            return Calibration()
         rows = self.held_out(fold)
+        if not (self.gives_risks and len(rows)):
+            return Calibration()
         return fit_calibration(held_out_logits, self.labels[rows], self.weights[rows])
 
     def predictions(self, model: str, scores: np.ndarray) -> pa.Table:
@@ -89,17 +92,14 @@ class Study:
             }
         )
 
-    def _require_enough_patients(self, cohort: Path) -> None:
-        advice = "Build it from more patients, or with a lower --min-visits."
-        if self.gives_risks:
-            advice = "Build it from more patients, or with a horizon that ends before follow-up does."
-        if not len(self.test):
-            raise UserError(f"{cohort} has no labelled test patient. {advice}")
-        for fold in self.folds:
-            if not len(self.held_out(fold)):
-                raise UserError(f"Fold {fold} of {cohort} has no patient with a usable label. {advice}")
-            if len(np.unique(self.labels[self.training(fold)])) < 2:
-                raise UserError(f"Fold {fold} of {cohort} lacks cases or controls to train on. {advice}")
+
+def _usable_folds(labels: np.ndarray, fold: np.ndarray) -> list[int]:
+    """Those that hold a patient, and leave both labels to train on."""
+    return [int(number) for number in np.unique(fold[fold != NO_FOLD]) if _has_both(labels[fold != number])]
+
+
+def _has_both(labels: np.ndarray) -> bool:
+    return 0 < labels.sum() < len(labels)
 
 
 def _sample(strata: np.ndarray, share: float, seed: int) -> np.ndarray:

@@ -14,7 +14,12 @@ from toobert.evaluation.calibration import calibration_intercept, calibration_sl
 from toobert.evaluation.metrics import RESAMPLES, bootstrap, interval, measure
 from toobert.evaluation.study import Study
 
-AGE_BANDS = {"under 50": (-np.inf, 50), "50 to 64": (50, 65), "65 to 79": (65, 80), "80 and over": (80, np.inf)}
+AGE_BANDS = {
+    "under 50": (-np.inf, 50),
+    "50 to 64": (50, 65),
+    "65 to 79": (65, 80),
+    "80 and over": (80, np.inf),
+}
 
 Json = dict[str, Any]
 
@@ -31,7 +36,9 @@ def summarise(
     labels, weights = study.labels[rows], study.weights[rows]
     by_fold = {name: scores[:, is_known] for name, scores in scores_by_model(study, predictions).items()}
     ensembles = {name: scores.mean(0) for name, scores in by_fold.items()}
-    samples = dict(zip(by_fold, bootstrap(labels, list(ensembles.values()), weights, study.seed), strict=True))
+    samples = dict(
+        zip(by_fold, bootstrap(labels, list(ensembles.values()), weights, study.seed), strict=True)
+    )
     models = {}
     for name, ensemble in ensembles.items():
         ranking = curves.Ranking.of(labels, ensemble, weights, disclosure)
@@ -81,7 +88,7 @@ def fold_aucs(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Js
     areas = np.array([measure(labels, fold_scores, weights)[0] for fold_scores in scores])
     return {
         "auc_mean": rounded(areas.mean()),
-        "auc_sd": rounded(areas.std(ddof=1)),
+        "auc_sd": rounded(areas.std(ddof=1)) if len(areas) > 1 else None,
         "auc_by_fold": [rounded(area) for area in areas],
     }
 
@@ -136,6 +143,7 @@ def _setting(study: Study, disclosure: Disclosure) -> Json:
         "simulated": bool(study.manifest["source"].get("simulated")),
         "scores_are_risks": study.gives_risks,
         "hide_up_to": disclosure.hide_up_to,
+        "folds": sum(len(study.held_out(fold)) > 0 for fold in study.folds),
         "resamples": RESAMPLES,
         "patients": patients,
     }

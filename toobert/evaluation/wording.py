@@ -30,13 +30,14 @@ def with_interval(estimate: dict[str, float] | None, form: str = ".3f") -> str:
 
 
 def with_spread(model: dict[str, Any]) -> str:
-    return "undefined" if model["auc_mean"] is None else f"{model['auc_mean']:.3f} ± {model['auc_sd']:.3f}"
+    known = [f"{model[key]:.3f}" for key in ("auc_mean", "auc_sd") if model[key] is not None]
+    return " ± ".join(known) or "undefined"
 
 
 def verdict(metrics: dict[str, Any]) -> str:
     """The first model against logistic regression, by the paired interval of their AUCs."""
-    first = next(iter(metrics["models"]))
-    if metrics["models"][first]["auc"] is None:
+    first = next(iter(metrics["models"]), None)
+    if first is None or metrics["models"][first]["auc"] is None:
         return "The AUC is undefined: the test split lacks cases or controls with a known label."
     if None in (metrics["patients"]["test"]["cases"], metrics["patients"]["test"]["controls"]):
         return "The test split has too few cases or controls to compare models. Rely on no figure here."
@@ -62,4 +63,6 @@ def caveats(metrics: dict[str, Any]) -> list[str]:
             "This next-visit cohort samples on the outcome: scores rank patients and are not risks, "
             "and precision reflects the cohort's share of cases."
         )
+    if not metrics["folds"]:
+        notes.append("No patient could be held out, so nothing was stopped early, tuned or calibrated.")
     return notes
