@@ -40,7 +40,7 @@ def spellings() -> pl.DataFrame:
         .explode("spelling")
         .filter(pl.col("spelling") != "")
         .explode("ingredient")
-        .with_columns(words(pl.col("spelling")))
+        .with_columns(spelling=words(pl.col("spelling")))
         .sort(pl.col("spelling").str.len_bytes(), descending=True)
     )
 
