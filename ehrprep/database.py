@@ -1,0 +1,82 @@
+"""A DuckDB connection that keeps to its memory limit, and runs the steps in `sql/`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import polars as pl
+from duckdb import DuckDBPyConnection
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from ehrcommon.errors import UserError
+
+DEFAULT_MEMORY = "2GiB"
+LEAST_MEMORY = "1GB"
+# Python, the libraries and the batches on their way in or out live outside DuckDB's own limit.
+_RESERVED_BYTES = 600_000_000
+_DUCKDB_SHARE = 0.8
+
+
+def working_bytes(memory_limit: str | None) -> int:
+    """What is left to DuckDB of a limit on the whole process."""
+    size = TypeAdapter(ByteSize)
+    try:
+        limit = size.validate_python(memory_limit or DEFAULT_MEMORY)
+    except ValidationError:
+        raise UserError(f"--memory-limit takes a size such as 4GB, not {memory_limit!r}.") from None
+    if limit < size.validate_python(LEAST_MEMORY):
+        raise UserError(f"--memory-limit must be at least {LEAST_MEMORY}.")
+    return int((limit - _RESERVED_BYTES) * _DUCKDB_SHARE)
+
+
+@contextmanager
+def connect(beside: Path, memory_limit: str | None = None) -> Iterator[DuckDBPyConnection]:
+    """Spills into a folder next to `beside` that only its owner can read."""
+    config: dict[str, Any] = {
+        "memory_limit": f"{working_bytes(memory_limit)}B",
+        "preserve_insertion_order": False,
+        "autoinstall_known_extensions": False,
+        "python_enable_replacements": False,
+    }
+    with (
+        TemporaryDirectory(prefix=".spill-", dir=beside.resolve().parent) as spill,
+        duckdb.connect(config=config | {"temp_directory": spill}) as connection,
+    ):
+        connection.execute("SET enable_progress_bar = false")
+        try:
+            yield connection
+        except duckdb.OutOfMemoryException:
+            raise UserError("Memory or disk ran out. Raise --memory-limit, or free some disk.") from None
+        except duckdb.IOException as error:
+            raise UserError(str(error)) from None
+
+
+def run(connection: DuckDBPyConnection, *steps: str) -> DuckDBPyConnection:
+    for step in steps:
+        connection.execute(files("ehrprep.sql").joinpath(f"{step}.sql").read_text(encoding="utf-8"))
+    return connection
+
+
+def bind(connection: DuckDBPyConnection, **values: object) -> None:
+    """Steps read these with `getvariable`, so that no value is ever pasted into SQL."""
+    for name, value in values.items():
+        connection.execute(f"SET VARIABLE {name} = ?", [value])
+
+
+def load(connection: DuckDBPyConnection, table: str, frame: pl.DataFrame) -> None:
+    connection.from_arrow(frame.to_arrow()).create(table)
+
+
+def view_parquet(connection: DuckDBPyConnection, view: str, *paths: Path) -> None:
+    literal = [re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths]
+    connection.read_parquet(literal, hive_partitioning=False).create_view(view)
+
+
+def records(result: DuckDBPyConnection) -> list[dict[str, Any]]:
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]

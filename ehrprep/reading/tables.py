@@ -1,0 +1,138 @@
+"""One table in one file, whatever its format, read in batches."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ehrcommon.errors import UserError
+from ehrprep.reading.delimited import DAMAGED_STREAM, DelimitedText
+
+BATCH_ROWS = 500_000
+_EXTENSION = re.compile(
+    r"\.(sas7bdat|dta|parquet|pq|(csv|tsv|txt|tab|dat|psv)(\.(gz|bz2|xz|zip))?|gz|bz2|xz|zip)$", re.IGNORECASE
+)
+
+
+def table_name(path: Path) -> str | None:
+    """The file's name in lower case without its extensions, or None if that is no table format."""
+    name, count = _EXTENSION.subn("", path.name)
+    return name.lower() if count else None
+
+
+def plain_name(column: str) -> str:
+    """Letters outside ASCII become `?`, so that a name reads the same in UTF-8 and Windows-1252."""
+    return column.strip().lower().encode("ascii", "replace").decode()
+
+
+class _Parquet:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.header: list[str] = pq.read_schema(path).names
+
+    def batches(self, positions: list[int], skipped: Counter[str]) -> Iterator[pl.DataFrame]:
+        names = [self.header[position] for position in positions]
+        with pq.ParquetFile(self.path, pre_buffer=False) as file:
+            for batch in file.iter_batches(BATCH_ROWS, columns=names):
+                yield pl.DataFrame(batch).select(pl.nth(batch.schema.names.index(name)) for name in names)
+
+
+class _SasOrStata:
+    def __init__(self, path: Path) -> None:
+        from polars_readstat import ScanReadstat
+
+        self.path = path
+        reader = ScanReadstat(str(path))
+        self.header: list[str] = list(reader.schema)
+        self.rows: int = reader.metadata["row_count"]
+
+    def batches(self, positions: list[int], skipped: Counter[str]) -> Iterator[pl.DataFrame]:
+        from polars_readstat import scan_readstat
+
+        scan = scan_readstat(str(self.path)).select(self.header[position] for position in positions)
+        found = 0
+        for batch in scan.collect_batches(chunk_size=BATCH_ROWS):
+            found += batch.height
+            yield batch
+        # polars-readstat returns the first part of a truncated file without an error.
+        if found != self.rows:
+            raise UserError(
+                f"{self.path} is cut short: its header promises {self.rows:,} rows and it holds {found:,}. "
+                "Copy it again."
+            )
+
+
+@dataclass
+class Table:
+    path: Path
+    columns: list[str]
+    _reader: DelimitedText | _Parquet | _SasOrStata
+    # Lines of the latest pass that were not rows of the table, by reason.
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def counts_days_from_1960(self) -> bool:
+        return isinstance(self._reader, _SasOrStata)
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """The columns in the types that the file gives them. Text files give untrimmed text."""
+        for column in columns:
+            if (count := self.columns.count(column)) != 1:
+                problem = "more than one column" if count else "no column"
+                raise UserError(f"{self.path} has {problem} named {column}.")
+        self.skipped = Counter()
+        try:
+            for batch in self._reader.batches([self.columns.index(name) for name in columns], self.skipped):
+                batch.columns = list(columns)
+                yield batch
+        except _DAMAGED:
+            raise _damaged(self.path) from None
+
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        """A small table whole, as trimmed text that is null where empty. Any broken line is an error."""
+        parts = [batch.select(trimmed(batch[name]) for name in columns) for batch in self.batches(columns)]
+        if isinstance(self._reader, DelimitedText):
+            self._reader.refuse_broken_lines(self.skipped)
+        return pl.concat([pl.DataFrame(schema=dict.fromkeys(columns, pl.String)), *parts])
+
+
+def trimmed(values: pl.Series) -> pl.Series:
+    text = values.cast(pl.String)
+    if values.dtype.is_float():
+        text = values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return text.str.strip_chars().replace("", None)
+
+
+# The libraries' own messages may quote a patient's row, so they are never passed on.
+_DAMAGED = (*DAMAGED_STREAM, pa.ArrowException, pl.exceptions.PolarsError, RuntimeError, ValueError)
+
+
+def _damaged(path: Path) -> UserError:
+    return UserError(f"{path} is damaged, cut short, or not in the format that its name says. Copy it again.")
+
+
+def open_table(path: Path, expect: Collection[str] = (), quoted: bool = True) -> Table:
+    """In a text file, the header is the line that holds most of the column names in `expect`."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.")
+    # A file that may not be read should say so, and not look damaged.
+    path.open("rb").close()
+    reader: DelimitedText | _Parquet | _SasOrStata
+    try:
+        match path.suffix.lower():
+            case ".parquet" | ".pq":
+                reader = _Parquet(path)
+            case ".sas7bdat" | ".dta":
+                reader = _SasOrStata(path)
+            case ".xlsx" | ".xls" | ".ods":
+                raise UserError(f"{path} is a spreadsheet. Save it as CSV, with codes formatted as text.")
+            case _:
+                reader = DelimitedText(path, lambda name: plain_name(name) in expect, quoted)
+    except _DAMAGED:
+        raise _damaged(path) from None
+    return Table(path, [plain_name(name) for name in reader.header], reader)

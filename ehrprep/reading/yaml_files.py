@@ -1,0 +1,51 @@
+"""The small YAML files that users write."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import webencodings
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ehrcommon.errors import UserError, invalid_fields
+
+LARGEST_BYTES = 1 << 20
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text for pydantic to convert: YAML itself reads the code 0042 as 34."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        is_null = node.style is None and node.value in ("", "null", "~")
+        return None if is_null else super().construct_scalar(node)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        keys = [self.construct_object(key, deep=True) for key, _ in node.value]
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(keys):
+            raise yaml.MarkedYAMLError(problem="a key stands twice", problem_mark=node.start_mark)
+        return mapping
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > LARGEST_BYTES:
+        raise UserError(f"{path} is larger than the limit of {LARGEST_BYTES:,} bytes.")
+    try:
+        content = yaml.load(webencodings.decode(path.read_bytes(), "utf-8")[0], _TextLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(content, dict | None):
+        raise UserError(f"{path} should hold lines of the form `name: value`.")
+    return content or {}
+
+
+def validated(model: type[Model], content: dict[str, Any], what: object) -> Model:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        raise invalid_fields(what, error) from None

@@ -1,0 +1,6 @@
+description: readmission
+outcome:
+  readmission: true
+horizon:
+  index_visit: 1
+  days: 30
