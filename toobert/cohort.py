@@ -19,6 +19,20 @@ class Cohort:
     manifest: dict[str, Any]
     vocabulary: Vocabulary
 
+    @property
+    def origin(self) -> dict[str, Any]:
+        """The source files, and how their patients were split."""
+        files = sorted(file["sha256"] for file in self.manifest.get("inputs", []))
+        return {"files": files, "split": self.manifest.get("split")}
+
+    def check_unseen_by(self, origin: dict[str, Any] | None) -> None:
+        own = self.origin
+        if origin and origin["split"] != own["split"] and set(origin["files"]) & set(own["files"]):
+            raise UserError(
+                f"The model was pretrained on another split of the same source ({origin['split']}, not "
+                f"{own['split']}), so it has seen test patients of {self.path}. Pretrain on this cohort."
+            )
+
     def pretraining(self) -> Histories:
         table = read_table(self.path, "trajectories", ["patient_id", "split", "visit_codes"])
         table = table.filter(pc.field("split") == "pretrain").sort_by("patient_id")

@@ -35,6 +35,14 @@ class Histories:
     visit_sizes: Tensor  # (visits,) codes in each visit
     visit_counts: Tensor  # (patients,) visits of each patient
 
+    @classmethod
+    def join(cls, parts: list["Histories"]) -> "Histories":
+        return cls(*map(torch.cat, zip(*(part.tensors for part in parts), strict=True)))
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.codes, self.visit_sizes, self.visit_counts
+
     def __len__(self) -> int:
         return len(self.visit_counts)
 
@@ -72,7 +80,7 @@ class Histories:
         return 1 + self.code_counts + self.visit_counts
 
     def to(self, device: torch.device) -> "Histories":
-        return Histories(self.codes.to(device), self.visit_sizes.to(device), self.visit_counts.to(device))
+        return Histories(*(tensor.to(device) for tensor in self.tensors))
 
     def select(self, rows: Tensor | np.ndarray) -> "Histories":
         rows = torch.as_tensor(rows, device=self.codes.device)

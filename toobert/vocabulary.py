@@ -13,6 +13,7 @@ from torch import Tensor
 from ehrcommon.cohort_format import read_table
 from ehrcommon.errors import UserError
 from toobert.histories import FIRST_CODE, SPECIAL_TOKENS, Histories
+from toobert.progress import console
 
 MAX_UNKNOWN_SHARE = 0.2
 
@@ -46,6 +47,10 @@ class Vocabulary:
 
     def encode(self, patients: pa.Table, max_unknown: float = MAX_UNKNOWN_SHARE) -> Histories:
         """Matches `visit_codes` by name, and drops the tokens that are not in this vocabulary."""
+        return self.encode_and_count(patients, max_unknown)[0]
+
+    def encode_and_count(self, patients: pa.Table, max_unknown: float) -> tuple[Histories, Tensor]:
+        """Also gives each patient's number of unknown tokens."""
         visits = pc.list_flatten(patients["visit_codes"])
         found = pc.index_in(pc.list_flatten(visits), value_set=self.table["code"])
         if found.null_count > max_unknown * len(found):
@@ -54,14 +59,15 @@ class Vocabulary:
                 f"{len(found):,}) are not in the model's vocabulary, and at most {max_unknown:.0%} may be. "
                 "Use a model that was trained on the same kind of source and coding."
             )
+        if found.null_count:
+            console.print(
+                f"Left out {found.null_count:,} of {len(found):,} tokens: the model does not know them."
+            )
         ids = _tensor(found.fill_null(-1)) + FIRST_CODE
         sizes, counts = (_tensor(pc.list_value_length(lists)) for lists in (visits, patients["visit_codes"]))
-        known = Histories(ids, sizes, counts).keep_codes(ids >= FIRST_CODE)
-        return known.with_codes(known.codes)
-
-
-def count_tokens(patients: pa.Table) -> int:
-    return pc.sum(pc.list_value_length(pc.list_flatten(patients["visit_codes"])), min_count=0).as_py()
+        whole = Histories(ids, sizes, counts)
+        known = whole.keep_codes(ids >= FIRST_CODE) if found.null_count else whole
+        return known.with_codes(known.codes), whole.code_counts - known.code_counts
 
 
 def _tensor(column: pa.ChunkedArray) -> Tensor:

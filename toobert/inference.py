@@ -1,0 +1,30 @@
+"""Runs a network over many patients, in float32 on every device."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from toobert.histories import Histories, batches_by_length
+
+BATCH_SIZE = 256
+
+
+@torch.no_grad()
+def in_batches(
+    network: nn.Module, compute: Callable[[Histories], Tensor], histories: Histories
+) -> np.ndarray:
+    """`compute` gives one row a patient, by way of `network`."""
+    if not len(histories):
+        return np.empty(0, dtype=np.float32)
+    histories = histories.to(next(network.eval().parameters()).device)
+    batches = batches_by_length(histories.lengths, math.ceil(len(histories) / BATCH_SIZE), shuffle=False)
+    results = torch.cat([compute(histories.select(rows)) for rows in batches])
+    return results[torch.cat(batches).argsort()].cpu().numpy()
+
+
+def score(network: nn.Module, histories: Histories) -> np.ndarray:
+    """A logit for each patient."""
+    return in_batches(network, network, histories)

@@ -1,0 +1,83 @@
+"""The heads on the encoder: masked codes and order for pretraining, a Bi-GRU classifier for a task."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from toobert.encoder import Dropout, Encoder, lay_out
+from toobert.histories import Histories
+from toobert.masking import Masked
+from toobert.recurrent import BiGRU
+from toobert.settings import ModelSettings
+from toobert.swaps import Swapped
+
+ORDER_HIDDEN = 32
+CLASSIFIER_HIDDEN = 64
+
+
+class PretrainingOutputs(NamedTuple):
+    mlm_loss: Tensor
+    order_loss: Tensor
+    order_accuracy: Tensor
+
+
+class Pretrainer(nn.Module):
+    def __init__(self, tokens: int, settings: ModelSettings) -> None:
+        super().__init__()
+        self.encoder = Encoder(tokens, settings)
+        self.code_head = nn.Linear(settings.width, tokens)
+        self.order_reader = BiGRU(settings.width, ORDER_HIDDEN)
+        self.order_head = nn.Linear(self.order_reader.output_width, 1)
+
+    def forward(self, masked: Masked, swapped: Swapped | None) -> PretrainingOutputs:
+        """Means over the masked codes and over the rows of `swapped`; zero where there are none."""
+        vectors = self.encoder.at_columns(masked.tokens, masked.columns, masked.wanted)
+        mlm_loss = F.cross_entropy(self.code_head(vectors), masked.targets)
+        if swapped is None:
+            return PretrainingOutputs(mlm_loss, mlm_loss.new_zeros(()), mlm_loss.new_zeros(()))
+        visits = self.encoder.at_visits(lay_out(swapped.histories))
+        logits = self.order_head(self.order_reader(visits, swapped.histories.visit_counts)).flatten()
+        order_loss = F.binary_cross_entropy_with_logits(logits, swapped.labels.to(logits.dtype))
+        return PretrainingOutputs(mlm_loss, order_loss, ((logits > 0) == swapped.labels).float().mean())
+
+
+class Classifier(nn.Module):
+    def __init__(self, tokens: int, settings: ModelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.encoder = Encoder(tokens, settings)
+        self.reader = BiGRU(settings.width, CLASSIFIER_HIDDEN)
+        self.head = nn.Sequential(
+            Dropout(settings.dropout),
+            nn.Linear(self.reader.output_width, CLASSIFIER_HIDDEN),
+            nn.ReLU(),
+            nn.Linear(CLASSIFIER_HIDDEN, 1),
+        )
+
+    def summarise(self, histories: Histories) -> Tensor:
+        """One vector a patient, from the most recent visits."""
+        histories = histories.recent(self.settings.history_limit)
+        if self.settings.classifier_reads == "tokens":
+            return self.reader(self.encoder.at_tokens(lay_out(histories)), histories.lengths)
+        return self.reader(self.encoder.at_visits(lay_out(histories)), histories.visit_counts)
+
+    def forward(self, histories: Histories) -> Tensor:
+        return self.head(self.summarise(histories)).flatten()
+
+
+def mean_visit_vectors(encoder: Encoder, histories: Histories) -> Tensor:
+    """One vector a patient from an encoder that has no classifier yet."""
+    visits = encoder.at_visits(lay_out(histories))
+    sums = torch.zeros(len(histories), visits.shape[1], device=visits.device)
+    return sums.index_add(0, histories.visit_patient, visits) / histories.visit_counts.clamp(min=1)[:, None]
+
+
+def layers_from_top(network: nn.Module) -> list[list[nn.Parameter]]:
+    """Parameters for layer-wise rate decay: the heads, each encoder layer, then the embedding."""
+    if not isinstance(network, Pretrainer | Classifier):
+        return [list(network.parameters())]
+    heads = [weight for name, weight in network.named_parameters() if not name.startswith("encoder.")]
+    lower = [*reversed(network.encoder.layers), network.encoder.embedding]
+    return [heads, *(list(layer.parameters()) for layer in lower)]

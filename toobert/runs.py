@@ -1,0 +1,141 @@
+"""The folders that training writes. A fine-tuned run also holds its pretrained model."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+from torch import nn
+
+from ehrcommon.errors import UserError
+from toobert.checkpoints import digest, load_tensors, prefixed, save_tensors, under
+from toobert.devices import seeded
+from toobert.evaluation.calibration import Calibration
+from toobert.histories import Histories
+from toobert.inference import score
+from toobert.model import Classifier
+from toobert.pretraining import Pretrained, untrained
+from toobert.settings import Settings
+from toobert.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+RECORD, PRETRAINED, FOLDS = "run.json", "pretrained.safetensors", "folds.safetensors"
+
+
+class Versioned(BaseModel):
+    format_version: int = FORMAT_VERSION
+
+
+class Record(Versioned):
+    """The content of run.json."""
+
+    release: str = version("ehrprep")
+    settings: Settings
+    task: dict[str, Any] | None = None
+    gives_risks: bool = False
+    calibrations: list[Calibration] = []
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One classifier a fold."""
+
+    vocabulary: Vocabulary
+    settings: Settings
+    networks: list[Classifier]
+    calibrations: list[Calibration]
+    gives_risks: bool
+
+    def logits(self, histories: Histories) -> np.ndarray:
+        """(folds, patients), before calibration."""
+        return np.stack([score(network, histories) for network in self.networks])
+
+    def scores(self, histories: Histories) -> np.ndarray:
+        """The mean over the folds. These are risks only if `gives_risks`; otherwise they rank."""
+        folds = zip(self.calibrations, self.logits(histories), strict=True)
+        return np.mean([calibration.score(logits) for calibration, logits in folds], axis=0)
+
+
+def checkpoints_beside(out: Path) -> Path:
+    return out.resolve().parent / f".{out.resolve().name}.checkpoints"
+
+
+@contextmanager
+def work_folder(out: Path) -> Iterator[Path]:
+    """A private folder for checkpoints. It outlives a failure, so that the command can resume."""
+    folder = checkpoints_beside(out)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        yield folder
+    except BaseException:
+        if not any(folder.iterdir()):
+            folder.rmdir()
+        raise
+    shutil.rmtree(folder)
+
+
+def save_model(folder: Path, pretrained: Pretrained, record: Record, networks: list[nn.Module]) -> None:
+    (folder / RECORD).write_text(record.model_dump_json(indent=2), encoding="utf-8")
+    pretrained.vocabulary.write(folder)
+    belongs_to = _identity(pretrained.vocabulary, record)
+    notes = {"belongs_to": belongs_to, "curves": pretrained.curves, "origin": pretrained.origin}
+    save_tensors(folder / PRETRAINED, pretrained.network.state_dict(), notes)
+    if networks:
+        tensors = {}
+        for place, network in enumerate(networks):
+            tensors |= prefixed(str(place), network.state_dict())
+        save_tensors(folder / FOLDS, tensors, {"belongs_to": belongs_to})
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / RECORD
+    if not path.is_file():
+        raise UserError(f"{folder} is not a trained model: it has no {RECORD}. See toobert train.")
+    try:
+        found = Versioned.model_validate_json(path.read_bytes()).format_version
+        if found > FORMAT_VERSION:
+            raise UserError(
+                f"{folder} has format version {found}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade ehrprep and toobert."
+            )
+        return Record.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise UserError(f"{path} is damaged. Copy it again, or train again.") from None
+
+
+def load_pretrained(folder: Path) -> Pretrained:
+    record, vocabulary, tensors, notes = _load(folder, PRETRAINED)
+    network = untrained(vocabulary, record.settings).network
+    network.load_state_dict(tensors)
+    return Pretrained(network, vocabulary, record.settings, notes["curves"], notes["origin"])
+
+
+def load_run(folder: Path) -> Run:
+    if not read_record(folder).calibrations:
+        raise UserError(f"{folder} is only pretrained, so it cannot score patients. See toobert finetune.")
+    record, vocabulary, tensors, _ = _load(folder, FOLDS)
+    with seeded():
+        networks = [Classifier(len(vocabulary), record.settings.model).eval() for _ in record.calibrations]
+    for place, network in enumerate(networks):
+        network.load_state_dict(under(str(place), tensors))
+    return Run(vocabulary, record.settings, networks, record.calibrations, record.gives_risks)
+
+
+def _load(folder: Path, file: str) -> tuple[Record, Vocabulary, dict[str, Any], dict[str, Any]]:
+    record, vocabulary = read_record(folder), Vocabulary.read(folder)
+    tensors, notes = load_tensors(folder / file)
+    if notes["belongs_to"] != _identity(vocabulary, record):
+        raise UserError(f"{folder / file} was not saved with this {RECORD} and vocabulary. Copy them again.")
+    return record, vocabulary, tensors, notes
+
+
+def _identity(vocabulary: Vocabulary, record: Record) -> str:
+    """Ties weights to what gives them their meaning. Settings that a later release adds do not change it."""
+    model = record.settings.model
+    calibrations = [(calibration.slope, calibration.intercept) for calibration in record.calibrations]
+    return digest(vocabulary.tokens, model.width, model.heads, model.depth, calibrations)

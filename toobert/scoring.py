@@ -1,0 +1,80 @@
+"""Applies a trained model to a cohort: what `predict` and `embed` do."""
+
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ehrcommon.errors import UserError
+from ehrcommon.folders import replacing_file
+from toobert.cohort import load_cohort
+from toobert.devices import choose_device
+from toobert.histories import Histories
+from toobert.inference import in_batches
+from toobert.model import mean_visit_vectors
+from toobert.runs import load_pretrained, load_run, read_record
+from toobert.vocabulary import MAX_UNKNOWN_SHARE, Vocabulary
+from toobert.workflow import Folder
+
+# Marks the files written here, so that no other file is ever replaced.
+MARK = b"toobert"
+
+
+def predict(
+    run: Folder, cohort: Folder, max_unknown: float = MAX_UNKNOWN_SHARE, device: str = "auto"
+) -> pa.Table:
+    """One row a patient. There is a `risk` column only if the run was calibrated to a fixed horizon."""
+    model = load_run(Path(run))
+    patients, histories = _read_patients(Path(cohort), model.vocabulary, max_unknown)
+    for network in model.networks:
+        network.to(choose_device(device))
+    scores = pa.array(model.scores(histories))
+    patients = patients.append_column("score", scores)
+    return patients.append_column("risk", scores) if model.gives_risks else patients
+
+
+def embed(
+    run: Folder, cohort: Folder, max_unknown: float = MAX_UNKNOWN_SHARE, device: str = "auto"
+) -> pa.Table:
+    """What the first fold's classifier reads or, from a model that is only pretrained, the mean visit."""
+    if read_record(Path(run)).calibrations:
+        model = load_run(Path(run))
+        patients, histories = _read_patients(Path(cohort), model.vocabulary, max_unknown)
+        network = model.networks[0].to(choose_device(device))
+        vectors = in_batches(network, network.summarise, histories)
+    else:
+        pretrained = load_pretrained(Path(run))
+        patients, histories = _read_patients(Path(cohort), pretrained.vocabulary, max_unknown)
+        encoder = pretrained.network.encoder.to(choose_device(device))
+        recent = histories.recent(pretrained.settings.model.history_limit)
+        vectors = in_batches(encoder, partial(mean_visit_vectors, encoder), recent)
+    return patients.append_column(
+        "embedding", pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+    )
+
+
+def check_writable(out: Path) -> None:
+    if out.suffix.lower() != ".parquet":
+        raise UserError(f"The output is a Parquet file, so --out must end in .parquet, unlike {out}.")
+    try:
+        is_replaceable = not out.exists() or MARK in (pq.read_schema(out).metadata or {})
+    except (OSError, pa.ArrowException):
+        is_replaceable = False
+    if not is_replaceable:
+        raise UserError(f"{out} exists, and is not from toobert predict or embed. Choose another --out.")
+
+
+def write_patients(table: pa.Table, out: Path) -> None:
+    with replacing_file(out) as draft:
+        pq.write_table(table.replace_schema_metadata({MARK: b""}), draft)
+
+
+def _read_patients(cohort: Path, vocabulary: Vocabulary, max_unknown: float) -> tuple[pa.Table, Histories]:
+    labelled = load_cohort(cohort).labelled()
+    if not len(labelled):
+        raise UserError(f"{cohort} holds no patient to score.")
+    histories, unknown = vocabulary.encode_and_count(labelled, max_unknown)
+    patients = labelled.select(["patient_id", "split", "index_date", "label"])
+    patients = patients.append_column("known_tokens", pa.array(histories.code_counts.numpy()))
+    return patients.append_column("unknown_tokens", pa.array(unknown.numpy())), histories

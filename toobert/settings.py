@@ -1,0 +1,104 @@
+"""Every choice that shapes a run."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ehrcommon.errors import UserError, invalid_fields
+
+MAX_TOKENS = 2048
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class ModelSettings(_Section):
+    width: int = Field(36, ge=2, le=1024, multiple_of=2)
+    heads: int = Field(5, ge=1, le=32)
+    depth: int = Field(1, ge=1, le=24)
+    dropout: float = Field(0.1, ge=0, le=0.9)
+    history_limit: int = Field(512, ge=3, le=MAX_TOKENS)
+    classifier_reads: Literal["visits", "tokens"] = "visits"
+
+    def fits(self, other: "ModelSettings") -> bool:
+        """Whether the two encoders can share weights."""
+        return (self.width, self.heads, self.depth) == (other.width, other.heads, other.depth)
+
+
+class Schedule(_Section):
+    epochs: int = Field(6, ge=1)
+    patience: int = Field(2, ge=1)
+    batch_size: int = Field(128, ge=1)
+    learning_rate: float = Field(2e-3, gt=0, le=1)
+    anneal: bool = True
+    layer_decay: float = Field(0.9, gt=0, le=1)
+    weight_decay: float = Field(0.015, ge=0, le=10)
+    decoupled_weight_decay: bool = True
+
+
+class Pretraining(Schedule):
+    epochs: int = Field(12, ge=1)
+    patience: int = Field(4, ge=1)
+    learning_rate: float = Field(1e-2, gt=0, le=1)
+    layer_decay: float = Field(1.0, gt=0, le=1)
+    length_limit: int | None = Field(None, ge=3, le=MAX_TOKENS)
+    swap_rate: float = Field(0.5, gt=0, le=1)
+    mlm_weight: float = Field(1.0, ge=0)
+    order_weight: float = Field(1.0, ge=0)
+
+
+class Settings(_Section):
+    seed: int = Field(0, ge=0, lt=2**32)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    objective: Literal["mlm", "rcs", "ccs", "rvs", "cvs"] = "rvs"
+    labels: Literal["all", "finetune"] = "all"
+    model: ModelSettings = ModelSettings()
+    pretraining: Pretraining = Pretraining()
+    finetuning: Schedule = Schedule()
+
+    def changed(self, **changes: Any) -> "Settings":
+        """Sections merge field by field. None changes nothing."""
+        try:
+            return Settings.model_validate(_merged(self.model_dump(), changes))
+        except ValidationError as error:
+            raise invalid_fields("A setting", error) from None
+
+
+_PAPER_OPTIMISER = {"anneal": False, "decoupled_weight_decay": False, "patience": 5, "epochs": 50}
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper": {
+        "labels": "finetune",
+        "model": {"history_limit": 200, "classifier_reads": "tokens"},
+        "pretraining": _PAPER_OPTIMISER | {"learning_rate": 7e-5},
+        "finetuning": _PAPER_OPTIMISER | {"learning_rate": 6e-5, "batch_size": 64},
+    },
+}
+
+
+def resolve_settings(
+    preset: str | None = None, file: Path | None = None, base: Settings | None = None, **changes: Any
+) -> Settings:
+    """`changes` override the TOML `file`, which overrides the preset, which overrides `base`."""
+    if preset is not None and preset not in PRESETS:
+        raise UserError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
+    settings = (base or Settings()).changed(**PRESETS[preset or "default"])
+    if file is not None:
+        try:
+            settings = settings.changed(**tomllib.loads(file.read_text(encoding="utf-8-sig")))
+        except ValueError as error:
+            raise UserError(f"{file} is not valid TOML: {error}") from None
+    return settings.changed(**changes)
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for name, value in changes.items():
+        if isinstance(value, dict) and isinstance(base.get(name), dict):
+            merged[name] = _merged(base[name], value)
+        elif value is not None:
+            merged[name] = value
+    return merged

@@ -1,0 +1,153 @@
+"""The one training loop, for pretraining, fine-tuning and the neural baselines."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as distributed
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from ehrcommon.errors import UserError
+from toobert.checkpoints import DamagedFile, load_tensors, prefixed, save_tensors, under
+from toobert.devices import rank_and_processes, seeded
+from toobert.histories import batches_by_length
+from toobert.model import layers_from_top
+from toobert.progress import console, describe, progress_bar
+from toobert.settings import Schedule
+
+WARM_UP_SHARE = 0.05
+MAX_GRADIENT_NORM = 1.0
+
+Curve = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Job:
+    title: str
+    lengths: Tensor  # of this process's training rows; every process has equally many
+    loss: Callable[[nn.Module, Tensor], Tensor]  # of the network on some of those rows
+    measure: Callable[[nn.Module], dict[str, float | None]] | None  # gives `held_out_loss` at least
+    schedule: Schedule
+    seed: tuple[int, ...]
+
+
+def fit(network: nn.Module, job: Job, checkpoint: Path) -> Curve:
+    """Leaves `network` with its best epoch's weights, or the last one's if nothing is held out.
+
+    An epoch's random numbers follow from its number, so a resumed job equals an unbroken one.
+    """
+    rank, processes = rank_and_processes()
+    optimiser = make_optimiser(network, job.schedule)
+    curve, best = _resume(checkpoint, network, optimiser)
+    if curve:
+        console.print(f"{job.title}: found {len(curve)} finished epochs")
+    # A batch in which no row can be swapped leaves the order head unused.
+    trained = DistributedDataParallel(network, find_unused_parameters=True) if processes > 1 else network
+
+    while not _is_finished(curve, job.schedule):
+        epoch = len(curve) + 1
+        with seeded(*job.seed, epoch, rank):
+            measures = {"epoch": epoch, "training_loss": train_epoch(trained, optimiser, job, epoch)}
+        curve.append(measures | _measure(network, job))
+        if best_epoch(curve)["epoch"] == epoch:
+            best = {name: weight.clone() for name, weight in network.state_dict().items()}
+        if rank == 0:
+            _save(checkpoint, network, optimiser, best, curve)
+        console.print(f"{job.title}, epoch {epoch}: {describe(curve[-1])}")
+
+    network.load_state_dict(best)
+    network.eval()
+    return curve
+
+
+def best_epoch(curve: Curve) -> dict[str, Any]:
+    return min(curve, key=lambda epoch: epoch.get("held_out_loss", -epoch["epoch"]))
+
+
+def make_optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Adam:
+    groups = [
+        {"params": layer, "peak_rate": schedule.learning_rate * schedule.layer_decay**depth}
+        for depth, layer in enumerate(layers_from_top(network))
+    ]
+    return torch.optim.Adam(
+        groups,
+        weight_decay=schedule.weight_decay,
+        decoupled_weight_decay=schedule.decoupled_weight_decay,
+        fused=True,
+    )
+
+
+def train_epoch(network: nn.Module, optimiser: torch.optim.Optimizer, job: Job, epoch: int) -> float:
+    rows_each = math.ceil(job.schedule.batch_size / rank_and_processes()[1])
+    steps = math.ceil(len(job.lengths) / rows_each)
+    batches = batches_by_length(job.lengths, steps, shuffle=True)
+    total = torch.zeros((), device=job.lengths.device)
+    network.train()
+    with progress_bar() as bar:
+        description = f"{job.title}, epoch {epoch} of at most {job.schedule.epochs}"
+        for step, rows in enumerate(bar.track(batches, description=description), (epoch - 1) * steps):
+            done = (step + 0.5) / (steps * job.schedule.epochs)
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak_rate"] * (_annealing(done) if job.schedule.anneal else 1)
+            loss = job.loss(network, rows)
+            optimiser.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM, foreach=True)
+            optimiser.step()
+            total += loss.detach()
+    if not total.isfinite():
+        raise UserError(f"{job.title} diverged in epoch {epoch}. Lower the learning rate.")
+    return total.item() / steps
+
+
+def _annealing(done: float) -> float:
+    return min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE))
+
+
+def _is_finished(curve: Curve, schedule: Schedule) -> bool:
+    if not curve:
+        return False
+    return len(curve) >= min(schedule.epochs, best_epoch(curve)["epoch"] + schedule.patience)
+
+
+def _measure(network: nn.Module, job: Job) -> dict[str, Any]:
+    """Every epoch sees the same held-out masks and swaps, and every process the same result."""
+    if job.measure is None:
+        return {}
+    rank, processes = rank_and_processes()
+    network.eval()
+    with seeded(*job.seed), torch.no_grad():
+        shared = [job.measure(network) if rank == 0 else {}]
+    if processes > 1:
+        distributed.broadcast_object_list(shared)
+    return shared[0]
+
+
+def _save(
+    path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, best: dict[str, Tensor], curve: Curve
+) -> None:
+    tensors = prefixed("last", network.state_dict()) | prefixed("best", best)
+    for name, weight in network.named_parameters():
+        tensors |= prefixed(f"optimiser/{name}", optimiser.state.get(weight, {}))
+    save_tensors(path, tensors, curve)
+
+
+def _resume(
+    path: Path, network: nn.Module, optimiser: torch.optim.Optimizer
+) -> tuple[Curve, dict[str, Tensor]]:
+    if not path.exists():
+        return [], {}
+    try:
+        tensors, curve = load_tensors(path)
+    except DamagedFile:
+        console.print(f"The checkpoint {path} is damaged, so this part starts again.")
+        return [], {}
+    network.load_state_dict(under("last", tensors))
+    for name, weight in network.named_parameters():
+        state = under(f"optimiser/{name}", tensors)
+        optimiser.state[weight] = {key: value.to(weight.device) for key, value in state.items()}
+    return curve, under("best", tensors)

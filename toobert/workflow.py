@@ -1,0 +1,110 @@
+"""From a cohort folder to a run folder: what `train`, `pretrain` and `finetune` do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from ehrcommon.errors import UserError
+from ehrcommon.folders import replacing_folder
+from toobert import pretraining
+from toobert.cohort import Cohort, load_cohort
+from toobert.devices import choose_device, launched_processes, process_group, rank_and_processes
+from toobert.progress import console
+from toobert.runs import Record, checkpoints_beside, load_pretrained, read_record, save_model, work_folder
+from toobert.settings import Settings
+
+if TYPE_CHECKING:
+    from toobert.evaluation.study import Study
+
+Folder = str | PathLike[str]
+
+
+def train(
+    cohort: Folder, out: Folder, settings: Settings | None = None, hide_up_to: int = 10
+) -> dict[str, Any]:
+    """Pretrains, fine-tunes each fold and scores the test split. Returns the content of metrics.json."""
+    settings, source = settings or Settings(), load_cohort(Path(cohort))
+    study = _open_study(source, settings)
+    with _writing(Path(out), "run") as (draft, work):
+        pretrained = pretraining.pretrain(source, settings, work)
+        return _finetune_and_report(study, pretrained, settings, draft, work, hide_up_to)
+
+
+def pretrain(
+    cohort: Folder, out: Folder, settings: Settings | None = None, start: Folder | None = None
+) -> pretraining.Pretrained:
+    """`start` is an earlier model whose weights to begin from."""
+    settings, source = settings or Settings(), load_cohort(Path(cohort))
+    earlier = load_pretrained(Path(start)) if start else None
+    source.check_unseen_by(earlier.origin if earlier else None)
+    with process_group(choose_device(settings.device)):
+        if rank_and_processes()[0]:
+            return pretraining.pretrain(source, settings, checkpoints_beside(Path(out)), earlier)
+        with _writing(Path(out), "pretrained model") as (draft, work):
+            pretrained = pretraining.pretrain(source, settings, work, earlier)
+            save_model(draft, pretrained, Record(settings=settings), [])
+    return pretrained
+
+
+def finetune(
+    cohort: Folder, pretrained: Folder, out: Folder, settings: Settings | None = None, hide_up_to: int = 10
+) -> dict[str, Any]:
+    """By default with the pretrained model's settings. Returns the content of metrics.json."""
+    source, model = load_cohort(Path(cohort)), load_pretrained(Path(pretrained))
+    source.check_unseen_by(model.origin)
+    settled = {"objective": model.settings.objective, "pretraining": model.settings.pretraining}
+    settings = (settings or inherited_settings(Path(pretrained))).model_copy(update=settled)
+    study = _open_study(source, settings)
+    with _writing(Path(out), "run") as (draft, work):
+        return _finetune_and_report(study, model, settings, draft, work, hide_up_to)
+
+
+def inherited_settings(model: Path) -> Settings:
+    """The device stays behind: it belongs to the machine that trained the model."""
+    return read_record(model).settings.changed(device="auto")
+
+
+@contextmanager
+def _writing(out: Path, kind: str) -> Iterator[tuple[Path, Path]]:
+    """The checkpoints go only after the results have taken their place."""
+    with work_folder(out) as work, replacing_folder(out, kind) as draft:
+        yield draft, work
+
+
+def _open_study(cohort: Cohort, settings: Settings) -> "Study":
+    from toobert.evaluation.study import Study
+
+    if launched_processes() > 1:
+        raise UserError("Only toobert pretrain runs under torchrun. Run it, then toobert finetune.")
+    return Study.open(cohort.path, pretrain_labels=settings.labels == "all", seed=settings.seed)
+
+
+def _finetune_and_report(
+    study: "Study",
+    pretrained: pretraining.Pretrained,
+    settings: Settings,
+    draft: Path,
+    work: Path,
+    hide_up_to: int,
+) -> dict[str, Any]:
+    # These load scikit-learn and matplotlib, which take seconds and which `pretrain` does without.
+    from toobert import finetuning
+    from toobert.baselines.linear import logistic_regression
+    from toobert.evaluation.report import write_evaluation
+
+    result = finetuning.finetune(study, pretrained, settings, work)
+    record = Record(
+        settings=settings,
+        task=study.manifest["task"],
+        gives_risks=study.gives_risks and all(len(study.held_out(fold)) for fold in study.folds),
+        calibrations=result.calibrations,
+    )
+    save_model(draft, pretrained, record, result.networks)
+    console.print("Fitting logistic regression to compare with, and writing the report")
+    scores = {"toobert": result.test_scores, "logistic_regression": logistic_regression(study)}
+    predictions = pa.concat_tables(study.predictions(*model) for model in scores.items())
+    return write_evaluation(draft, study, predictions, pretrained.curves + result.curves, hide_up_to)
