@@ -1,0 +1,86 @@
+"""Simulated raw data with known risks: a Swedish register delivery, or MIMIC-IV's hosp tables."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ehrcommon.errors import UserError
+from ehrcommon.folders import replacing_folder
+from ehrprep.simulate import mdc, mimic4
+from ehrprep.simulate.records import risk_codes
+from ehrprep.simulate.writing import TableWriter
+
+EMIGRATION_RATE = 0.001
+MOST_PATIENTS = 10_000_000
+# source.yaml names these, so each is one file in every format.
+SINGLE_FILES = ("participants", "emigration")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`rows` counts each delivered file's rows, by its path inside `folder`."""
+
+    folder: Path
+    patients: int
+    rows: dict[str, int]
+
+
+def simulate(
+    kind: str,
+    out: Path,
+    patients: int | None = None,
+    seed: int = 0,
+    file_format: str | None = None,
+    random_outcomes: bool = False,
+    emigration_rate: float = EMIGRATION_RATE,
+) -> Summary:
+    """Writes a delivery to `out`, and what is true of it to `out/truth`. Only `mdc` knows emigration."""
+    if kind not in ("mdc", "mimic4"):
+        raise UserError(f"There is no simulator named {kind}. Choose mdc or mimic4.")
+    source = mdc if kind == "mdc" else mimic4
+    patients = source.PATIENTS if patients is None else patients
+    file_format = file_format or source.FORMATS[0]
+    if file_format not in source.FORMATS:
+        raise UserError(
+            f"{kind} cannot be written as {file_format}. Choose from {', '.join(source.FORMATS)}."
+        )
+    if not 1 <= patients <= MOST_PATIENTS:
+        raise UserError(f"The number of patients must be from 1 to {MOST_PATIENTS:,}.")
+    if seed < 0:
+        raise UserError("The seed must not be negative.")
+    if not 0 <= emigration_rate <= 1:
+        raise UserError("The emigration rate is per person and year, and must be from 0 to 1.")
+
+    catalogue = source.catalogue()
+    batch = partial(mdc.batch, emigration_rate=emigration_rate) if kind == "mdc" else mimic4.batch
+    with (
+        replacing_folder(out, "simulation") as folder,
+        TableWriter(folder, swedish_csv=kind == "mdc") as writer,
+    ):
+        held_back = defaultdict(list)
+        for first in range(0, patients, source.BATCH):
+            numbers = range(first, min(first + source.BATCH, patients))
+            tables, truth = batch(
+                numbers, catalogue, random_outcomes, rng=np.random.default_rng([seed, first])
+            )
+            for stem, table in tables.items():
+                if stem in SINGLE_FILES:
+                    held_back[stem].append(table)
+                else:
+                    writer.add(f"{stem}.{file_format}", table)
+            for stem, table in truth.items():
+                writer.add(f"truth/{stem}.parquet", table)
+        for stem, parts in held_back.items():
+            writer.add(f"{stem}.{file_format}", pl.concat(parts))
+        planted = json.dumps(risk_codes(catalogue, source.TOKEN_SYSTEMS), indent=2)
+        (folder / "truth" / "risk_codes.json").write_text(planted, encoding="utf-8")
+        if kind == "mdc":
+            (folder / "source.yaml").write_text(mdc.SOURCE_YAML.format(ending=file_format), encoding="utf-8")
+    return Summary(
+        out, patients, {name: rows for name, rows in writer.rows.items() if not name.startswith("truth/")}
+    )

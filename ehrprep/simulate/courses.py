@@ -1,0 +1,193 @@
+"""The disease model that both sources share: all patients take their first visit, then their second, ...
+
+Times are days since 1970. A source plans the visits; this module decides what happens at them, and who dies.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ehrprep.simulate.catalogue import Catalogue
+from ehrprep.simulate.risk import PLANTED, RISKS, YEAR, Strength, next_visit_risk
+
+DISEASES = ("hf", "ad")
+# With random outcomes: the share of patients who get each disease, and of stays that are long.
+RANDOM_CHANCE = {"hf": 0.2, "ad": 0.2, "pls": 0.3}
+DEMENTIAS = ("vascular_dementia", "unspecified_dementia", "lewy_body_dementia", "donepezil", "memantine")
+# Log hazard ratios for death, over a Gompertz law of age.
+LETHALITY = {"hf": 0.7, "ad": 0.6, "metastases": 1.8, "kidney_failure": 0.8, "cirrhosis": 0.8, "copd": 0.4}
+GOMPERTZ_SLOPE = 0.1
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What differs between a hospital and a population's registers."""
+
+    strengths: dict[str, Strength]
+    unseen_visits: int
+    deaths_per_year_at_70: float
+    deaths_per_stay: float
+    minor_diagnoses_per_visit: float
+    minor_drugs_per_visit: float
+
+
+@dataclass(frozen=True)
+class Courses:
+    """`visits` is sorted by patient and day, and `events` pairs its rows with the catalogue's."""
+
+    visits: pl.DataFrame
+    events: pl.DataFrame
+    death: np.ndarray
+
+
+def run_courses(
+    people: pl.DataFrame,
+    plan: pl.DataFrame,
+    catalogue: Catalogue,
+    setting: Setting,
+    random_outcomes: bool,
+    rng: np.random.Generator,
+) -> Courses:
+    """`people` has birth, entry, male and frailty. `plan` has patient, day, inpatient and records_drugs."""
+    chain = _Chain(catalogue, random_outcomes)
+    birth, male, frailty = (people[name].to_numpy() for name in ("birth", "male", "frailty"))
+    planted = [catalogue.row(name) for name in PLANTED]
+    is_drug = catalogue.is_drug[: catalogue.conditions.height]
+
+    entry = people["entry"].to_numpy()
+    age = (entry - birth) / YEAR
+    state = np.zeros((people.height, len(is_drug)), dtype=bool)
+    for _ in range(setting.unseen_visits):
+        state, _ = chain.step(state, age, male, frailty, np.zeros(people.height), rng)
+    death = entry + _days_to_death(age, chain.lethality(state), setting, rng)
+    free_from = np.full(people.height, -np.inf)
+    # The long-stay task sees stays only, so its risk reads a record of its own.
+    last_recorded, last_in_stay = np.full((2, people.height, len(planted)), -np.inf)
+    risks = {
+        name: next_visit_risk(risk, setting.strengths[name], -last_recorded, age)
+        for name, risk in RISKS.items()
+    }
+    if random_outcomes:
+        risks = {name: np.full(people.height, chance) for name, chance in RANDOM_CHANCE.items()}
+
+    visits, events, visit_count = [], [], 0
+    rounds = plan.with_columns(number=pl.int_range(pl.len()).over("patient")).partition_by("number")
+    for planned in rounds or [plan]:
+        who = planned["patient"].to_numpy()
+        day = np.maximum(planned["day"].to_numpy(), free_from[who])
+        alive = day < death[who]
+        who, day, planned = who[alive], day[alive], planned.filter(alive)
+        inpatient, age = planned["inpatient"].to_numpy(), (day - birth[who]) / YEAR
+
+        now, recorded = chain.step(state[who], age, male[who], frailty[who], inpatient, rng)
+        recorded &= planned["records_drugs"].to_numpy()[:, None] | ~is_drug
+        for name in () if random_outcomes else DISEASES:
+            row = catalogue.row(name)
+            onset = rng.random(len(who)) < risks[name][who]
+            now[:, row] |= onset
+            recorded[:, row] |= onset
+        state[who] = now
+
+        stay = inpatient * _stay_days(rng.random(len(who)) < risks["pls"][who], rng)
+        lethality = chain.lethality(now)
+        dies_in_stay = inpatient & (rng.random(len(who)) < setting.deaths_per_stay * lethality)
+        death[who] = day + stay + ~dies_in_stay * _days_to_death(age, lethality, setting, rng)
+        free_from[who] = day + stay + 1
+
+        if not random_outcomes:
+            noted = recorded[:, planted]
+            last_recorded[who] = np.where(noted, day[:, None], last_recorded[who])
+            for name in DISEASES:
+                risk = next_visit_risk(
+                    RISKS[name], setting.strengths[name], day[:, None] - last_recorded[who], age
+                )
+                risks[name][who] = np.where(now[:, catalogue.row(name)], np.nan, risk)
+            staying, admitted = who[inpatient], day[inpatient, None]
+            last_in_stay[staying] = np.where(noted[inpatient], admitted, last_in_stay[staying])
+            risks["pls"][staying] = next_visit_risk(
+                RISKS["pls"], setting.strengths["pls"], admitted - last_in_stay[staying], age[inpatient]
+            )
+
+        rows, codes = np.divmod(np.flatnonzero(recorded), len(is_drug))
+        events.append((visit_count + rows, codes))
+        visit_count += len(who)
+        visits.append(
+            planned.select("patient", "inpatient", "records_drugs").hstack(
+                pl.DataFrame({"day": day, "stay": stay} | {name: risks[name][who] for name in RISKS})
+            )
+        )
+
+    by_patient = pl.concat(visits).with_row_index("drawn").sort("patient", "day")
+    position = np.argsort(by_patient["drawn"].to_numpy())
+    visit, code = (np.concatenate(parts) for parts in zip(*events, strict=True))
+    return Courses(by_patient.drop("drawn"), pl.DataFrame({"visit": position[visit], "code": code}), death)
+
+
+def random_onsets(
+    visits: pl.DataFrame, delivered: np.ndarray, catalogue: Catalogue, rng: np.random.Generator
+) -> pl.DataFrame:
+    """One event for each case and disease, at any of the patient's delivered visits with equal chance."""
+    candidates = np.flatnonzero(delivered)
+    _, first, count = np.unique(
+        visits["patient"].to_numpy()[candidates], return_index=True, return_counts=True
+    )
+    onsets = []
+    for name in DISEASES:
+        case = rng.random(len(first)) < RANDOM_CHANCE[name]
+        visit = candidates[first[case] + rng.integers(count[case])]
+        onsets.append(pl.DataFrame({"visit": visit, "code": np.full(len(visit), catalogue.row(name))}))
+    return pl.concat(onsets)
+
+
+class _Chain:
+    """Conditions and treatments switch on and off from visit to visit, as conditions.csv says."""
+
+    def __init__(self, catalogue: Catalogue, random_outcomes: bool) -> None:
+        table = catalogue.conditions
+        lifts = np.zeros((table.height, table.height), dtype=np.float32)
+        for row, follows in enumerate(table["follows"].fill_null("")):
+            for cause, lift in (term.split(":") for term in follows.split()):
+                lifts[catalogue.row(cause), row] = float(lift)
+        onsets = [
+            table["onset"] * (table["arises"] == kind) for kind in ("chronic", "men", "women", "episode")
+        ]
+        self.rates = np.vstack([lifts, *onsets], dtype=np.float32)
+        if random_outcomes:
+            # These exclude controls more often than cases, which would tie the label to the record.
+            self.rates[:, [catalogue.row(name) for name in DEMENTIAS]] = 0
+        self.lasts = table["lasts"].to_numpy()
+        self.lasts_and_recorded = self.lasts * table["recorded"].to_numpy()
+        self.lethal_rows = [catalogue.row(name) for name in LETHALITY]
+
+    def step(
+        self,
+        state: np.ndarray,
+        age: np.ndarray,
+        male: np.ndarray,
+        frailty: np.ndarray,
+        inpatient: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The next state, and what of it is recorded: all that is new, and some of what goes on."""
+        wear = frailty * np.exp((np.minimum(age, 90) - 70) / 40)
+        drives = np.column_stack([wear, wear * male, wear * ~male, 1 + 1.5 * inpatient])
+        draw = rng.random(state.shape, dtype=np.float32)
+        begins = ~state & (draw < np.hstack([state, drives], dtype=np.float32) @ self.rates)
+        return begins | state & (draw < self.lasts), begins | state & (draw < self.lasts_and_recorded)
+
+    def lethality(self, state: np.ndarray) -> np.ndarray:
+        return np.exp(state[:, self.lethal_rows] @ np.array(list(LETHALITY.values())))
+
+
+def _stay_days(long: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Neither kind comes so near five days that rounding could change it."""
+    short_days = 0.1 + 4.85 * rng.beta(1.2, 1.7, len(long))
+    return np.where(long, 5.05 + np.minimum(rng.lognormal(1.2, 1.0, len(long)), 85), short_days)
+
+
+def _days_to_death(
+    age: np.ndarray, lethality: np.ndarray, setting: Setting, rng: np.random.Generator
+) -> np.ndarray:
+    hazard = setting.deaths_per_year_at_70 * lethality * np.exp(GOMPERTZ_SLOPE * (age - 70))
+    return YEAR * np.log1p(GOMPERTZ_SLOPE * rng.exponential(size=len(age)) / hazard) / GOMPERTZ_SLOPE
