@@ -1,0 +1,1 @@
+"""Validates a cohort folder and writes its data quality report."""

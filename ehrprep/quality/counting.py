@@ -1,0 +1,110 @@
+"""Counts the numerator and denominator of every built-in check."""
+
+from pathlib import Path
+
+from ehrcommon.cohort_format import FORMAT, column_problems
+from ehrcommon.errors import UserError
+from ehrprep.quality.checks import CHECKS
+from ehrprep.quality.manifest import Manifest
+from ehrprep.quality.queries import Queries, UnreadableError
+
+Count = tuple[int, int]
+
+# Below this many rows, a year can halve or double by chance.
+_ROWS_OF_A_STEADY_YEAR = 100
+
+
+def count_checks(cohort: Path, manifest: Manifest, queries: Queries) -> dict[str, Count | None]:
+    """None stands for a check that could not be counted. One that does not apply is left out."""
+    counts: dict[str, Count | None] = {
+        name: (measured.numerator, measured.denominator) for name, measured in manifest.measurements.items()
+    }
+    counts |= _count_source(manifest)
+    columns = sum(map(len, FORMAT["tables"].values()))
+    counts["format_columns"] = (sum(map(len, format_problems(cohort).values())), columns)
+    for query, parameters in _parameters(manifest).items():
+        try:
+            [row] = queries.rows(query, **parameters)
+        except UnreadableError:
+            counts |= {check.name: None for check in CHECKS.values() if check.counted_by == query}
+        else:
+            counts |= {name: (pair[0] or 0, pair[1] or 0) for name, pair in row.items()}
+    return {name: count for name, count in counts.items() if count != (0, 0)}
+
+
+def format_problems(cohort: Path) -> dict[str, list[str]]:
+    """For each table, a sentence for each column at fault."""
+    problems = {}
+    for table, columns in FORMAT["tables"].items():
+        try:
+            problems[table] = column_problems(cohort, table)
+        except UserError:
+            problems[table] = [f"{table}.parquet is missing or damaged"] * len(columns)
+    return problems
+
+
+def _parameters(manifest: Manifest) -> dict[str, dict[str, object]]:
+    return {
+        "check_values": {"splits": FORMAT["splits"]},
+        "check_lists": {},
+        "check_patients": {},
+        "check_tokens": {
+            "outcome_prefixes": _certain_outcome_prefixes(manifest),
+            "removed_prefixes": [f"ATC/{prefix}" for prefix in manifest.task.removed_drugs],
+            "is_scoring": manifest.is_scoring,
+        },
+        "check_labels": {
+            "splits": FORMAT["splits"],
+            "folds": FORMAT["folds"],
+            "is_scoring": manifest.is_scoring,
+            "is_fixed_horizon": manifest.is_fixed_horizon,
+        },
+        "check_counts": {
+            "rules": [step.rule for step in manifest.attrition],
+            "removed": [step.removed for step in manifest.attrition],
+            "remaining": [step.remaining for step in manifest.attrition],
+            "rows_read": [table.read for table in manifest.rows],
+            "rows_explained": [sum(fate.rows for fate in table.fates) for table in manifest.rows],
+        },
+    }
+
+
+def _certain_outcome_prefixes(manifest: Manifest) -> list[str]:
+    """A token that starts with one of these is an outcome, whichever full code it was cut from."""
+    outcome = manifest.task.outcome
+    # A token does not say whether it was a main diagnosis.
+    if not {"main", "secondary"} <= set(outcome.sources):
+        return []
+    # A mapped token may come from a harmless code of the other system.
+    mapping = manifest.source.icd_mapping
+    mapped_into = None if mapping is None or outcome.on_tokens else _mapped_into(mapping)
+    return [
+        f"{system}/{prefix}"
+        for system, prefixes in outcome.codes.items()
+        for prefix in prefixes
+        if system != mapped_into
+    ]
+
+
+def _mapped_into(mapping: str) -> str:
+    return "ICD9" if " to ICD-9" in mapping else "ICD10"
+
+
+def _count_source(manifest: Manifest) -> dict[str, Count]:
+    faults = [(table.faulty, table.read) for table in manifest.rows if table.read]
+    breaks = [
+        is_break for rows in manifest.rows_by_register().values() for is_break in coverage(rows).values()
+    ]
+    return {
+        "faulty_rows": max(faults, key=lambda count: count[0] / count[1], default=(0, 0)),
+        "unused_tables": (sum(table.kept == 0 for table in manifest.rows), len(manifest.rows)),
+        "coverage_breaks": (sum(breaks), len(breaks)),
+    }
+
+
+def coverage(rows: dict[int, int]) -> dict[int, bool]:
+    """Whether each year halved or doubled the one before. The first and last may be partial: not compared."""
+    steady = [year for year, count in rows.items() if count >= _ROWS_OF_A_STEADY_YEAR]
+    years = range(min(steady) + 2, max(steady)) if steady else range(0)
+    pairs = {year: sorted((rows.get(year - 1, 0), rows.get(year, 0))) for year in years}
+    return {year: high >= max(2 * low, _ROWS_OF_A_STEADY_YEAR) for year, (low, high) in pairs.items()}

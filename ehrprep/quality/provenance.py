@@ -1,0 +1,78 @@
+"""What became of the source's patients, rows and codes, with the manifest's exact counts made safe."""
+
+from typing import Any
+
+from ehrcommon.disclosure import Disclosure
+from ehrprep.quality.counting import coverage
+from ehrprep.quality.manifest import LeftOut, Manifest, TableRows
+from ehrprep.quality.population import counted_share
+from ehrprep.quality.queries import Queries
+
+_NAMES_SHOWN = 15
+
+
+def trace(manifest: Manifest, queries: Queries, disclosure: Disclosure) -> dict[str, Any]:
+    count = disclosure.count
+    registers = {} if manifest.source.dates_shifted else manifest.rows_by_register()
+    lists = {
+        "drugs_unmapped": manifest.unmapped_drugs,
+        "codes_unmapped": manifest.unmapped_codes,
+        "tokens_dropped_as_rare": manifest.rare_tokens,
+    }
+    return {
+        "attrition": [
+            step.model_dump() | {"removed": count(step.removed), "remaining": count(step.remaining)}
+            for step in manifest.attrition
+        ],
+        "rows": [_table_rows(table, disclosure) for table in manifest.rows],
+        "records_by_year": [_years(register, rows, disclosure) for register, rows in registers.items()],
+        "vocabulary": [
+            row | {"tokens": count(row["tokens"]), "uses": count(row["uses"])}
+            for row in queries.rows("vocabulary_sizes")
+        ],
+        "left_out": {
+            name: counted_share(measured.numerator, measured.denominator, disclosure)
+            | {"of": count(measured.denominator), "distinct": count(len(entries))}
+            | {"commonest": _commonest(entries, disclosure)}
+            for name, entries in lists.items()
+            if (measured := manifest.measurements.get(name)) and measured.denominator
+        },
+    }
+
+
+def _table_rows(table: TableRows, disclosure: Disclosure) -> dict[str, Any]:
+    fates = [
+        fate.model_dump(exclude={"rows"}) | counted_share(fate.rows, table.read, disclosure)
+        for fate in table.fates
+        if fate.rows
+    ]
+    # The manifest's order may follow the exact counts.
+    fates.sort(key=lambda fate: (not fate["kept"], -(fate["count"] or 0), fate["reason"]))
+    return {"table": table.table, "read": disclosure.count(table.read), "fates": fates}
+
+
+def _years(register: str, rows: dict[int, int], disclosure: Disclosure) -> dict[str, Any]:
+    """The axis spans the years that may be shown: a wider one would date the first and last record."""
+    shown = [year for year, count in rows.items() if disclosure.count(count)]
+    span = range(min(shown), max(shown) + 1) if shown else range(0)
+    breaks = coverage(rows)
+    return {
+        "register": register,
+        "years": [
+            {"year": year, "count": disclosure.count(rows.get(year, 0)), "is_break": breaks.get(year, False)}
+            for year in span
+        ],
+        "in_other_years": disclosure.count(sum(count for year, count in rows.items() if year not in span)),
+    }
+
+
+def _commonest(entries: list[LeftOut], disclosure: Disclosure) -> list[dict[str, Any]]:
+    named = [
+        (disclosure.count(entry.rows) or 0, disclosure.count(entry.patients), entry.name or "(blank)")
+        for entry in entries
+        if disclosure.may_name(min(entry.patients, entry.rows))
+    ]
+    named.sort(key=lambda entry: (-entry[0], entry[2]))
+    return [
+        {"name": name, "rows": rows, "patients": patients} for rows, patients, name in named[:_NAMES_SHOWN]
+    ]

@@ -1,0 +1,61 @@
+"""Runs the files of `sql/quality/` on a cohort folder."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from ehrprep.database import connect, records
+
+
+class UnreadableError(Exception):
+    """A query could not read its files. DuckDB's own message is dropped: it can quote a patient's row."""
+
+
+@dataclass(frozen=True)
+class Queries:
+    cursor: duckdb.DuckDBPyConnection
+
+    def rows(self, name: str, **parameters: object) -> list[dict[str, Any]]:
+        with _reading(name) as query:
+            return records(self.cursor.execute(query, parameters))
+
+    def table(self, name: str) -> pa.Table:
+        with _reading(name) as query:
+            return self.cursor.sql(query).to_arrow_table()
+
+    def keep(self, name: str) -> None:
+        """Stores a query's rows under its name, for later queries."""
+        with _reading(name) as query:
+            self.cursor.execute(f"CREATE TEMPORARY TABLE {name} AS {query}")
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[str]:
+    try:
+        yield files("ehrprep.sql").joinpath(f"quality/{name}.sql").read_text(encoding="utf-8")
+    except (duckdb.OutOfMemoryException, duckdb.InterruptException):
+        raise
+    except duckdb.Error:
+        raise UnreadableError(name) from None
+
+
+@contextmanager
+def querying(cohort: Path, connection: duckdb.DuckDBPyConnection | None) -> Iterator[Queries]:
+    with ExitStack() as stack:
+        database = connection or stack.enter_context(connect(cohort))
+        # A cursor shares the connection's memory limit, and takes its own views and tables away with it.
+        cursor = stack.enter_context(database.cursor())
+        cursor.execute("SET enable_progress_bar = false")
+        for table in ("trajectories", "labelled", "vocabulary", "decisions"):
+            path = glob.escape(str((cohort / f"{table}.parquet").resolve()))
+            # An unreadable file fails just the queries that need it.
+            with suppress(duckdb.Error):
+                cursor.register(f"{table}_file", cursor.read_parquet(path, hive_partitioning=False))
+        yield Queries(cursor)

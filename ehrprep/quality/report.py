@@ -1,0 +1,108 @@
+"""Writes `report.html` and `report.json`. The page is drawn from the JSON alone, so it can leak no more."""
+
+import json
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+from ehrcommon.disclosure import Disclosure
+from ehrcommon.errors import UserError
+from ehrcommon.folders import replacing_file
+from ehrprep.quality.audit import audit
+from ehrprep.quality.manifest import Manifest
+from ehrprep.quality.population import describe
+from ehrprep.quality.provenance import trace
+from ehrprep.quality.queries import UnreadableError, querying
+from ehrprep.quality.validation import Validation
+from ehrprep.quality.verdict import published_check, verdict
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=select_autoescape(["html"]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    content: dict[str, Any]
+
+    @property
+    def attention(self) -> list[str]:
+        return self.content["verdict"]["attention"]
+
+
+def write_report(
+    cohort: Path,
+    validation: Validation,
+    hide_up_to: int = 10,
+    connection: duckdb.DuckDBPyConnection | None = None,
+) -> Report:
+    if hide_up_to < 0:
+        raise UserError("The largest hidden count cannot be negative.")
+    disclosure = Disclosure(hide_up_to)
+    content = _content(cohort, validation, disclosure, connection)
+    page = _TEMPLATES.get_template("report.html").render(
+        content,
+        hide_up_to=hide_up_to,
+        stylesheet=files("ehrcommon").joinpath("report.css").read_text(encoding="utf-8"),
+    )
+    with replacing_file(cohort / "report.html") as html, replacing_file(cohort / "report.json") as figures:
+        html.write_text(page, encoding="utf-8")
+        figures.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    return Report(content)
+
+
+def _content(
+    cohort: Path, validation: Validation, disclosure: Disclosure, connection: duckdb.DuckDBPyConnection | None
+) -> dict[str, Any]:
+    manifest = Manifest.read(cohort)
+    try:
+        with querying(cohort, connection) as queries:
+            queries.keep("described_patients")
+            figures = trace(manifest, queries, disclosure) | describe(manifest, queries, disclosure)
+            figures["audit"] = audit(manifest, queries, disclosure)
+    except UnreadableError:
+        raise UserError(f"{cohort} is too damaged to describe. Run ehrprep validate to see why.") from None
+    checks = [published_check(result, disclosure) for result in validation.results]
+    return {
+        "task": manifest.task.model_dump(include={"name", "description", "design"}),
+        "purpose": manifest.purpose,
+        "source": manifest.source.model_dump(),
+        "disclosure": _disclosure_note(disclosure.hide_up_to),
+        "verdict": verdict(manifest, validation, checks, figures["audit"]),
+        **figures,
+        "checks": checks,
+        "methods": _prose("methods", manifest, figures, disclosure),
+        "claims": {
+            kind: _prose(kind, manifest, figures, disclosure) for kind in ("can_claim", "cannot_claim")
+        },
+    }
+
+
+def _disclosure_note(hide_up_to: int) -> str:
+    rounding = "rounded to ten, and percentages come from the rounded counts, so totals may not add up."
+    if not hide_up_to:
+        return f"No count is hidden, and rare codes are named. Counts are {rounding}"
+    return (
+        f"Counts from 1 to {hide_up_to} are hidden, and a code or drug is named only above {hide_up_to} "
+        f"patients. Other counts are {rounding}"
+    )
+
+
+def _prose(template: str, manifest: Manifest, figures: dict[str, Any], disclosure: Disclosure) -> list[str]:
+    """The paragraphs of a text template, in which a line of `---` parts them."""
+    text = _TEMPLATES.get_template(f"{template}.jinja").render(
+        figures,
+        task=manifest.task,
+        source=manifest.source,
+        is_scoring=manifest.is_scoring,
+        hide_up_to=disclosure.hide_up_to,
+    )
+    return [" ".join(paragraph.split()) for paragraph in text.split("\n---\n") if paragraph.strip()]

@@ -1,0 +1,32 @@
+-- One row per token and place, for those most correlated with the label among non-test patients.
+-- A token is judged twice, since a common one may give the label away only by standing last.
+WITH patients AS NOT MATERIALIZED (
+    SELECT label, visit_codes FROM labelled_file WHERE split <> 'test' AND label IN (0, 1)
+),
+holders AS (
+    SELECT
+        label,
+        unnest(list_distinct(flatten(visit_codes))) AS code,
+        unnest(visit_codes[-1]) AS last_code
+    FROM patients
+),
+counted AS (
+    SELECT
+        coalesce(code, last_code) AS token,
+        grouping(code) = 1 AS in_last_visit,
+        sum(label)::BIGINT AS cases,
+        count(*) - sum(label)::BIGINT AS controls
+    FROM holders
+    GROUP BY GROUPING SETS ((code), (last_code))
+)
+SELECT token AS code, description, in_last_visit, cases, controls
+FROM counted
+JOIN vocabulary_file AS vocabulary ON vocabulary.code = token
+WHERE cases + controls > $hide_up_to AND cases + controls < $cases + $controls
+-- The phi coefficient, less its factors that are the same for every token.
+ORDER BY
+    abs(cases / $cases - controls / $controls)
+        / sqrt((cases + controls)::DOUBLE * ($cases + $controls - cases - controls)) DESC,
+    token,
+    in_last_visit
+LIMIT 100

@@ -1,0 +1,52 @@
+-- One row: the tokens in both files, against the vocabulary and the task's lists.
+WITH visits AS (
+    SELECT false AS is_history, split = 'test' AS is_test, unnest(visit_codes) AS codes FROM trajectories_file
+    UNION ALL
+    SELECT true, split = 'test', unnest(visit_codes) FROM labelled_file
+),
+-- Unnesting a list beside its own tail pairs each token with the next.
+neighbours AS (
+    SELECT is_history, is_test, unnest(codes) AS code, unnest(codes[2:]) AS next_code FROM visits
+),
+counted AS (
+    SELECT
+        code,
+        is_history,
+        bool_and(is_test) AS is_test,
+        count(*) AS uses,
+        count_if(code >= next_code) AS unsorted
+    FROM neighbours
+    GROUP BY code, is_history
+),
+tokens AS (
+    SELECT
+        *,
+        EXISTS (FROM vocabulary_file AS vocabulary WHERE vocabulary.code = counted.code) AS is_known,
+        EXISTS (FROM unnest($outcome_prefixes::VARCHAR[]) AS _(prefix) WHERE code ^@ prefix) AS is_outcome,
+        EXISTS (FROM unnest($removed_prefixes::VARCHAR[]) AS _(prefix) WHERE code ^@ prefix) AS is_removed
+    FROM counted
+)
+SELECT
+    [sum(if(is_known, 0, uses)), sum(uses)] AS tokens_outside_vocabulary,
+    [sum(unsorted), sum(uses)] AS tokens_out_of_order,
+    [
+        sum(if(is_outcome, uses, 0)) FILTER (is_history AND len($outcome_prefixes::VARCHAR[]) > 0),
+        sum(uses) FILTER (is_history AND len($outcome_prefixes::VARCHAR[]) > 0)
+    ] AS outcome_tokens_in_history,
+    [
+        sum(if(is_removed, uses, 0)) FILTER (is_history AND len($removed_prefixes::VARCHAR[]) > 0),
+        sum(uses) FILTER (is_history AND len($removed_prefixes::VARCHAR[]) > 0)
+    ] AS removed_tokens_in_history,
+    (SELECT [count(*) - count(DISTINCT code), count(*)] FROM vocabulary_file) AS repeated_vocabulary,
+    -- A cohort for scoring borrows its vocabulary, and all its patients are in the test split.
+    (
+        SELECT [
+            count(*) FILTER (
+                code IN (SELECT code FROM counted GROUP BY code HAVING bool_and(is_test))
+            ),
+            count(*)
+        ]
+        FROM vocabulary_file
+        WHERE NOT $is_scoring
+    ) AS vocabulary_from_test_patients
+FROM tokens
