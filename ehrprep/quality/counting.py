@@ -5,7 +5,7 @@ from pathlib import Path
 from ehrcommon.cohort_format import FORMAT, column_problems
 from ehrcommon.errors import UserError
 from ehrprep.quality.checks import CHECKS
-from ehrprep.quality.manifest import Manifest
+from ehrprep.quality.manifest import Manifest, TableRows
 from ehrprep.quality.queries import Queries, UnreadableError
 
 Count = tuple[int, int]
@@ -21,7 +21,7 @@ def count_checks(cohort: Path, manifest: Manifest, queries: Queries) -> dict[str
     }
     counts |= _count_source(manifest)
     columns = sum(map(len, FORMAT["tables"].values()))
-    counts["format_columns"] = (sum(map(len, format_problems(cohort).values())), columns)
+    counts["format_columns"] = (sum(map(len, _format_problems(cohort).values())), columns)
     for query, parameters in _parameters(manifest).items():
         try:
             [row] = queries.rows(query, **parameters)
@@ -32,7 +32,26 @@ def count_checks(cohort: Path, manifest: Manifest, queries: Queries) -> dict[str
     return {name: count for name, count in counts.items() if count != (0, 0)}
 
 
-def format_problems(cohort: Path) -> dict[str, list[str]]:
+def places_of_faults(cohort: Path, manifest: Manifest) -> dict[str, list[str]]:
+    """For the checks that count columns, tables or years: which ones."""
+    problems = [problem for table in _format_problems(cohort).values() for problem in table]
+    return {
+        "format_columns": list(dict.fromkeys(problems)),
+        "faulty_rows": [table.table for table in _faultiest_first(manifest)[:1]],
+        "unused_tables": [table.table for table in manifest.rows if not table.kept],
+        "coverage_breaks": [
+            f"{register} in {', '.join(years)}"
+            for register, rows in manifest.rows_by_register().items()
+            if (years := [str(year) for year, is_break in coverage(rows).items() if is_break])
+        ],
+    }
+
+
+def _faultiest_first(manifest: Manifest) -> list[TableRows]:
+    return sorted(manifest.rows, key=lambda table: -table.faulty / max(table.read, 1))
+
+
+def _format_problems(cohort: Path) -> dict[str, list[str]]:
     """For each table, a sentence for each column at fault."""
     problems = {}
     for table, columns in FORMAT["tables"].items():
@@ -91,12 +110,11 @@ def _mapped_into(mapping: str) -> str:
 
 
 def _count_source(manifest: Manifest) -> dict[str, Count]:
-    faults = [(table.faulty, table.read) for table in manifest.rows if table.read]
     breaks = [
         is_break for rows in manifest.rows_by_register().values() for is_break in coverage(rows).values()
     ]
     return {
-        "faulty_rows": max(faults, key=lambda count: count[0] / count[1], default=(0, 0)),
+        "faulty_rows": next(((table.faulty, table.read) for table in _faultiest_first(manifest)), (0, 0)),
         "unused_tables": (sum(table.kept == 0 for table in manifest.rows), len(manifest.rows)),
         "coverage_breaks": (sum(breaks), len(breaks)),
     }

@@ -40,6 +40,8 @@ def describe(manifest: Manifest, queries: Queries, disclosure: Disclosure) -> di
     groups = {row["name"] or "censored": row for row in queries.rows("table_one")}
     labels = ["cases", "controls", *(["censored"] if manifest.is_fixed_horizon else [])]
     left_out = {"index_year"} if manifest.source.dates_shifted else set()
+    if not any(group["sex_unknown"] for group in groups.values()):
+        left_out.add("sex_unknown")
     if manifest.is_scoring or not manifest.is_fixed_horizon:
         left_out |= {"deaths", "censored", "event_days"}
     if manifest.is_scoring:
@@ -116,7 +118,7 @@ def _distribution(
 ) -> dict[str, Any]:
     title, edges = _DISTRIBUTIONS[measure]
     inner = [f"{low}" if high == low + 1 else f"{low}\N{EN DASH}{high - 1}" for low, high in pairwise(edges)]
-    bins = [f"<{edges[0]}", *inner, f"{edges[-1]}+"]
+    bins = ["1" if edges[0] == 2 else f"<{edges[0]}", *inner, f"{edges[-1]}+"]
     rows = queries.rows("distribution", measure=measure, edges=edges)
     patients = {(row["label"], row["bin"]): row["patients"] for row in rows}
     shown = {}

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ehrprep.quality.checks import SUITE_FILE, Expectation, check_of, frame_of, read_suite, write_suite
-from ehrprep.quality.counting import Count, count_checks, format_problems
+from ehrprep.quality.counting import Count, count_checks, places_of_faults
 from ehrprep.quality.engine import Engine, evaluate
 from ehrprep.quality.manifest import Manifest
 from ehrprep.quality.queries import Queries, UnreadableError, querying
@@ -97,7 +97,8 @@ def validate(
         frames = {name: _frame(name, counts, queries) for name in dict.fromkeys(map(frame_of, suite))}
     answers = _answers(suite, frames, engine)
     results = [_result(entry, answer, counts) for entry, answer in zip(suite, answers, strict=True)]
-    return Validation([_naming_columns(result, cohort) for result in results])
+    places = places_of_faults(cohort, manifest)
+    return Validation([_with_place(result, places) for result in results])
 
 
 def _frame(name: str, counts: dict[str, Count | None], queries: Queries) -> pa.Table | str:
@@ -153,8 +154,7 @@ def _result(expectation: Expectation, answer: dict[str, Any], counts: dict[str, 
     )
 
 
-def _naming_columns(result: Result, cohort: Path) -> Result:
-    if result.name != "format_columns" or not result.numerator:
+def _with_place(result: Result, places: dict[str, list[str]]) -> Result:
+    if not result.numerator or result.name not in places:
         return result
-    problems = dict.fromkeys(problem for table in format_problems(cohort).values() for problem in table)
-    return replace(result, advice=f"{'; '.join(problems)}. {result.advice}")
+    return replace(result, advice=f"Where: {'; '.join(places[result.name])}. {result.advice}")

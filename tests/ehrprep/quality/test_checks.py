@@ -126,6 +126,16 @@ def test_a_column_of_the_wrong_type_is_named(cohort, tmp_path, connection):
     assert "labelled.parquet needs a column label of type int8" in result.advice
 
 
+def test_advice_names_the_table_and_the_years(cohort, tmp_path, connection):
+    lost = {"reason": "no patient", "kept": False, "fault": True, "rows": 30}
+    cohort.manifest["rows"].append({"table": "deaths", "read": 30, "fates": [lost]})
+    cohort.manifest["records_by_year"].pop(4)
+    advice = {result.name: result.advice for result in validate(cohort.save(tmp_path), connection).results}
+    assert advice["faulty_rows"].startswith("Where: deaths. ")
+    assert advice["unused_tables"].startswith("Where: deaths. ")
+    assert advice["coverage_breaks"].startswith("Where: inpatient in 2009, 2010. ")
+
+
 def test_every_check_has_a_planted_fault():
     assert {fault[0] for fault in FAULTS} | {"format_columns"} == set(CHECKS)
 
