@@ -8,6 +8,22 @@ import typer
 from typer import Argument, Option
 
 from ehrcommon.errors import UserError, run_command_line
+from toobert.experiments.cli import app as experiment_app
+from toobert.options import (
+    Cohort,
+    Device,
+    Epochs,
+    HideUpTo,
+    MaxUnknown,
+    Objective,
+    Out,
+    OutFile,
+    Preset,
+    Run,
+    Seed,
+    SettingsFile,
+    SwapRate,
+)
 
 app = typer.Typer(
     help="Train TOO-BERT on a cohort that ehrprep built, and use the model.",
@@ -16,28 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Cohort = Annotated[Path, Argument(help="A cohort folder.")]
-Run = Annotated[Path, Argument(help="A folder that toobert train or finetune wrote.")]
-Out = Annotated[Path, Option(help="The folder to write.")]
-OutFile = Annotated[Path, Option(help="The Parquet file to write.")]
-Objective = Annotated[
-    Literal["mlm", "rcs", "ccs", "rvs", "cvs"] | None,
-    Option(help="Masked codes alone, or with random or conditional swaps of codes or visits. [default: rvs]"),
-]
-Preset = Annotated[
-    Literal["default", "paper"] | None,
-    Option(help="paper: the paper's model and optimiser, fine-tuned on its 20% split."),
-]
-SettingsFile = Annotated[Path | None, Option("--settings", help="A TOML file of further settings.")]
-Seed = Annotated[int | None, Option(help="The same seed gives the same model.")]
-Epochs = Annotated[int | None, Option(help="The most epochs of pretraining.")]
-SwapRate = Annotated[float | None, Option(help="The share of codes or visits that are swapped.")]
-Device = Annotated[Literal["auto", "cpu", "cuda"] | None, Option(help="[default: CUDA if there is any]")]
-HideUpTo = Annotated[int, Option(min=0, help="The report hides counts from 1 to this.")]
-MaxUnknown = Annotated[
-    float, Option(min=0, max=1, help="Refuse a cohort in which a larger share of the tokens is unknown.")
-]
+app.add_typer(experiment_app, name="experiment")
 
 
 @app.command()

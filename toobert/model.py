@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from toobert.code_loss import code_loss
 from toobert.encoder import Dropout, Encoder, lay_out
 from toobert.histories import Histories
 from toobert.masking import Masked
@@ -34,7 +35,7 @@ class Pretrainer(nn.Module):
     def forward(self, masked: Masked, swapped: Swapped | None) -> PretrainingOutputs:
         """Means over the masked codes and over the rows of `swapped`; zero where there are none."""
         vectors = self.encoder.at_columns(masked.tokens, masked.columns, masked.wanted)
-        mlm_loss = F.cross_entropy(self.code_head(vectors), masked.targets)
+        mlm_loss = code_loss(self.code_head, vectors, masked.targets)
         if swapped is None:
             return PretrainingOutputs(mlm_loss, mlm_loss.new_zeros(()), mlm_loss.new_zeros(()))
         visits = self.encoder.at_visits(lay_out(swapped.histories))

@@ -91,7 +91,7 @@ def pretraining_job(histories: Histories, tokens: int, settings: Settings) -> Jo
     limit = schedule.length_limit or length_limit(histories)
     training, monitored = _set_aside(histories, settings.seed)
     swapper = Swapper.for_objective(settings.objective, schedule.swap_rate, training, tokens)
-    examples, share = Examples(limit, tokens, swapper), _own_share(training)
+    examples, share = Examples(limit, tokens, swapper), own_share(training)
     console.print(
         f"Pretraining ({settings.objective}) on {len(training):,} patients, with {len(monitored):,} more "
         f"for monitoring and at most {limit} tokens at a time"
@@ -131,7 +131,7 @@ def _set_aside(histories: Histories, seed: int) -> tuple[Histories, Histories]:
     return histories.select(rows[count:]), histories.select(rows[:count])
 
 
-def _own_share(histories: Histories) -> Histories:
+def own_share(histories: Histories) -> Histories:
     """Processes must take equally many steps, so the last shares wrap around to the first patients."""
     rank, processes = rank_and_processes()
     rows = torch.arange(math.ceil(len(histories) / processes)) * processes + rank

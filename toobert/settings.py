@@ -32,6 +32,7 @@ class Schedule(_Section):
     epochs: int = Field(6, ge=1)
     patience: int = Field(2, ge=1)
     batch_size: int = Field(128, ge=1)
+    min_steps: int = Field(32, ge=1)
     learning_rate: float = Field(2e-3, gt=0, le=1)
     anneal: bool = True
     layer_decay: float = Field(0.9, gt=0, le=1)
@@ -67,7 +68,13 @@ class Settings(_Section):
             raise invalid_fields("A setting", error) from None
 
 
-_PAPER_OPTIMISER = {"anneal": False, "decoupled_weight_decay": False, "patience": 5, "epochs": 50}
+_PAPER_OPTIMISER = {
+    "anneal": False,
+    "min_steps": 1,
+    "decoupled_weight_decay": False,
+    "patience": 5,
+    "epochs": 50,
+}
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "paper": {

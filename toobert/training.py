@@ -21,6 +21,7 @@ from toobert.settings import Schedule
 
 WARM_UP_SHARE = 0.05
 MAX_GRADIENT_NORM = 1.0
+SMALLEST_BATCH = 8
 
 Curve = list[dict[str, Any]]
 
@@ -82,8 +83,7 @@ def make_optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Adam:
 
 
 def train_epoch(network: nn.Module, optimiser: torch.optim.Optimizer, job: Job, epoch: int) -> float:
-    rows_each = math.ceil(job.schedule.batch_size / rank_and_processes()[1])
-    steps = math.ceil(len(job.lengths) / rows_each)
+    steps = _steps_an_epoch(len(job.lengths), job.schedule)
     batches = batches_by_length(job.lengths, steps, shuffle=True)
     total = torch.zeros((), device=job.lengths.device)
     network.train()
@@ -102,6 +102,12 @@ def train_epoch(network: nn.Module, optimiser: torch.optim.Optimizer, job: Job, 
     if not total.isfinite():
         raise UserError(f"{job.title} diverged in epoch {epoch}. Lower the learning rate.")
     return total.item() / steps
+
+
+def _steps_an_epoch(rows: int, schedule: Schedule) -> int:
+    """A small cohort gets smaller batches, or it would take too few steps to learn."""
+    rows_each = math.ceil(schedule.batch_size / rank_and_processes()[1])
+    return max(math.ceil(rows / rows_each), min(schedule.min_steps, rows // SMALLEST_BATCH))
 
 
 def _annealing(done: float) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
+from hypothesis import strategies as st
 
 from ehrcommon.cohort_format import schema
 from toobert.histories import Histories
@@ -14,6 +15,9 @@ from toobert.histories import Histories
 CODES = [f"ICD10/A{number:03}" for number in range(40)]
 RISK_CODES = ["ICD10/R001", "ATC/R01A"]
 HORIZON_DAYS = 1826
+
+_VISIT = st.sets(st.integers(4, 12), min_size=1, max_size=6).map(sorted)
+PATIENTS = st.lists(st.lists(_VISIT, min_size=1, max_size=6), min_size=1, max_size=5)
 
 
 def histories_of(patients):

@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.nn.utils.rnn import pack_sequence, unpack_sequence
+
+from benchmarks.pretraining import plain_encoding, plain_layer, plain_mlm_loss
+from tests.toobert.cohorts import histories_of
+from toobert import code_loss
+from toobert.devices import seeded
+from toobert.encoder import Dropout, lay_out
+from toobert.histories import PAD
+from toobert.inference import score
+from toobert.model import Classifier, Pretrainer
+from toobert.pretraining import Examples
+from toobert.recurrent import BiGRU
+from toobert.settings import ModelSettings, resolve_settings
+from toobert.swaps import Swapper
+from toobert.training import make_optimiser
+
+TOKENS = 50
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    with seeded():
+        yield
+
+
+@pytest.fixture
+def histories():
+    random = np.random.default_rng(0)
+
+    def visit():
+        return random.choice(np.arange(4, TOKENS), random.integers(1, 12), replace=False).tolist()
+
+    return histories_of([[visit() for _ in range(random.integers(1, 9))] for _ in range(24)])
+
+
+def plain_summary(reader, sequences):
+    states, last = reader.gru(pack_sequence(sequences, enforce_sorted=False))
+    return torch.cat([*last, torch.stack([steps.mean(0) for steps in unpack_sequence(states)])], dim=1)
+
+
+def plain_visits(encoder, histories):
+    tokens = lay_out(histories)
+    inputs = plain_encoding(encoder, tokens, layers=-1)
+    members = F.one_hot(tokens.visits)[:, :, 1:].mT.double()
+    queries = members @ inputs / members.sum(2, keepdim=True).clamp(min=1)
+    outputs = plain_layer(encoder.stack[-1], queries, inputs, tokens.ids != PAD)
+    return [row[:count] for row, count in zip(outputs, histories.visit_counts, strict=True)]
+
+
+def assert_same_loss_and_gradients(network, fast, plain):
+    torch.testing.assert_close(fast, plain, rtol=1e-10, atol=1e-12)
+    found, wanted = (torch.autograd.grad(loss, list(network.parameters())) for loss in (fast, plain))
+    assert all(gradient.any() for gradient in wanted)
+    torch.testing.assert_close(found, wanted, rtol=1e-8, atol=1e-11)
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("objective", ["rcs", "cvs"])
+def test_fast_pretraining_equals_a_plain_padded_model(histories, objective, depth, monkeypatch):
+    monkeypatch.setattr(code_loss, "LOGITS_AT_ONCE", 1)
+    network = Pretrainer(TOKENS, ModelSettings(depth=depth, dropout=0)).double()
+    swapper = Swapper.for_objective(objective, 0.5, histories, TOKENS)
+    masked, swapped = Examples(60, TOKENS, swapper).draw(histories)
+    assert len(masked.targets) > code_loss.FEWEST_ROWS
+    fast = network(masked, swapped)
+
+    logits = network.order_head(
+        plain_summary(network.order_reader, plain_visits(network.encoder, swapped[0]))
+    )
+    order_loss = F.binary_cross_entropy_with_logits(logits.flatten(), swapped.labels.double())
+    plain = 0.7 * plain_mlm_loss(network, masked) + order_loss
+    assert_same_loss_and_gradients(network, 0.7 * fast.mlm_loss + fast.order_loss, plain)
+
+
+@pytest.mark.parametrize("reads", ["visits", "tokens"])
+def test_the_fast_classifier_equals_a_plain_padded_one(histories, reads):
+    network = Classifier(TOKENS, ModelSettings(dropout=0, classifier_reads=reads)).double()
+    padded = plain_encoding(network.encoder, lay_out(histories))
+    sequences = {
+        "tokens": [row[:length] for row, length in zip(padded, histories.lengths, strict=True)],
+        "visits": plain_visits(network.encoder, histories),
+    }
+    plain = network.head(plain_summary(network.reader, sequences[reads]))
+    assert_same_loss_and_gradients(network, network(histories).square().sum(), plain.square().sum())
+
+
+def test_the_gru_path_for_cuda_gives_the_same_summary(monkeypatch):
+    reader, vectors, counts = BiGRU(4, 3), torch.randn(11, 4), torch.tensor([2, 0, 5, 1, 3])
+    expected = reader(vectors, counts)
+    monkeypatch.setattr(reader, "joint_states", reader.library_states)
+    torch.testing.assert_close(reader(vectors, counts), expected)
+
+
+def test_mixed_precision_stays_close_to_float32(histories, monkeypatch):
+    """Runs the branches that CUDA takes, under the CPU's autocast."""
+    network = Pretrainer(TOKENS, ModelSettings(depth=2, dropout=0))
+    batch = Examples(60, TOKENS, Swapper(True, 0.5, None)).draw(histories)
+    expected = network(*batch)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = network(*batch)
+    (found.mlm_loss + found.order_loss).backward()
+    assert torch.stack(found[:2]).tolist() == pytest.approx(torch.stack(expected[:2]).tolist(), rel=0.02)
+    assert all(weight.grad.isfinite().all() for weight in network.parameters())
+
+
+@pytest.mark.parametrize("reads", ["visits", "tokens"])
+def test_a_score_does_not_depend_on_the_batch(histories, reads):
+    network = Classifier(TOKENS, ModelSettings(classifier_reads=reads, history_limit=40))
+    histories = histories.keep_codes(histories.code_patient != 3)
+    alone = [score(network, histories.select(np.array([row])))[0] for row in range(len(histories))]
+    assert score(network, histories) == pytest.approx(alone, abs=1e-6)
+    assert len(set(alone)) == len(alone)
+
+
+def test_attention_equals_the_textbook_formula(histories):
+    encoder = Pretrainer(TOKENS, ModelSettings()).encoder.eval()
+    patient = histories.select(np.array([2]))
+    weights, ids, _ = encoder.attention(patient)
+    inputs, layer = encoder.embedding(lay_out(patient))[0], encoder.stack[0]
+    queries, keys = (project(inputs).view(len(ids), 5, 36) for project in (layer.query, layer.key))
+    torch.testing.assert_close(weights, (torch.einsum("qhw,khw->hqk", queries, keys) / 6).softmax(2))
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    dropped = Dropout(0.1)(torch.ones(100_000, 4))
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([0.1] * 4, abs=0.004)
+    assert dropped.mean() == pytest.approx(1, abs=0.003)
+
+
+def test_the_paper_preset_has_the_papers_size_and_rates():
+    settings = resolve_settings("paper")
+    classifier, pretrainer = Classifier(2300, settings.model), Pretrainer(2300, settings.model)
+    classifier.encoder = pretrainer.encoder
+    assert 250_000 < sum(map(torch.numel, {*classifier.parameters(), *pretrainer.parameters()})) < 350_000
+    groups = make_optimiser(classifier, settings.finetuning).param_groups
+    assert [group["peak_rate"] for group in groups] == pytest.approx([6e-5, 6e-5 * 0.9, 6e-5 * 0.81])
+    assert groups[-1]["params"][0] is classifier.encoder.embedding.codes
+    assert sum(len(group["params"]) for group in groups) == len(list(classifier.parameters()))
+    groups = make_optimiser(pretrainer, settings.pretraining).param_groups
+    assert {(group["peak_rate"], group["weight_decay"]) for group in groups} == {(7e-5, 0.015)}
