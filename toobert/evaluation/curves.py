@@ -55,7 +55,7 @@ class Ranking:
         step = max(smallest, 10 * int(np.ceil(self.labels.sum() / most_groups / 10)))
         chosen, cases_so_far, controls_so_far = [], 0, 0
         while len(ends):
-            enough_controls = min(np.searchsorted(controls, controls_so_far + smallest), len(ends) - 1)
+            enough_controls = np.searchsorted(controls[:-1], controls_so_far + smallest)
             wanted = max(cases_so_far + step, 10 * (cases[enough_controls] // 10 + 1))
             at = np.searchsorted(cases, wanted)
             if at == len(ends) or min(cases[-1] - cases[at], controls[-1] - controls[at]) < smallest:

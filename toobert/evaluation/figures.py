@@ -27,6 +27,7 @@ LINES = {
     "gradient_boosting": ("#cc79a7", "--"),
     "mlp": ("#e69f00", ":"),
     "bigru": ("#56b4e9", "--"),
+    "uniform": ("#999999", ":"),
 }
 GUIDE: dict[str, Any] = {"color": "#b8bfc7", "linewidth": 1, "zorder": 0}
 PANEL = (4.6, 3.7)

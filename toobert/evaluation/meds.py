@@ -1,5 +1,6 @@
 """Scores in the form that the `meds-evaluation` package reads."""
 
+from contextlib import suppress
 from datetime import timedelta
 
 import numpy as np
@@ -18,11 +19,9 @@ def meds_predictions(labelled: pa.Table, scores: np.ndarray) -> pa.Table:
     if not has_label.any():
         raise UserError("meds-evaluation needs labels, and this cohort has none. Write plain scores instead.")
     labelled = labelled.select(["patient_id", "index_date", "label"]).filter(has_label)
-    if not pc.all(pc.match_substring_regex(labelled["patient_id"], r"^(0|-?[1-9]\d{0,18})$")).as_py():
-        raise UserError("MEDS needs patient ids that are whole numbers. Write plain scores instead.")
     return pa.table(
         {
-            "subject_id": labelled["patient_id"].cast(pa.int64()),
+            "subject_id": _subject_ids(labelled["patient_id"]),
             "prediction_time": pc.add(labelled["index_date"].cast(pa.timestamp("us")), END_OF_DAY),
             "boolean_value": labelled["label"].cast(pa.bool_()),
             # The package reads this column even where there is no threshold to fill it by.
@@ -30,3 +29,11 @@ def meds_predictions(labelled: pa.Table, scores: np.ndarray) -> pa.Table:
             "predicted_boolean_probability": np.asarray(scores, dtype=np.float32)[has_label],
         }
     )
+
+
+def _subject_ids(patient_ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Leading zeros are refused too: 007 and 7 would become one subject."""
+    with suppress(pa.ArrowInvalid):
+        if (numbers := patient_ids.cast(pa.int64())).cast(pa.string()).equals(patient_ids):
+            return numbers
+    raise UserError("MEDS needs patient ids that are whole numbers. Write plain scores instead.")

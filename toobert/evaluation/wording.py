@@ -16,7 +16,9 @@ NAMES = {
     "ccs": "MLM + CCS",
     "rvs": "MLM + RVS",
     "cvs": "MLM + CVS",
+    "uniform": "Uniform attention",
 }
+SIMULATED = "These results come from simulated data, and say nothing about real patients."
 
 
 def model_name(model: str) -> str:
@@ -57,7 +59,7 @@ def verdict(metrics: dict[str, Any]) -> str:
 def caveats(metrics: dict[str, Any]) -> list[str]:
     notes = []
     if metrics["simulated"]:
-        notes.append("These results come from simulated data, and say nothing about real patients.")
+        notes.append(SIMULATED)
     if not metrics["scores_are_risks"]:
         notes.append(
             "This next-visit cohort samples on the outcome: scores rank patients and are not risks, "

@@ -1,0 +1,103 @@
+import math
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.toobert.cohorts import write_cohort
+from toobert.baselines import trees
+from toobert.baselines.features import features_of
+from toobert.baselines.tuning import tuned_scores
+from toobert.cohort import load_cohort
+from toobert.evaluation.metrics import auc
+from toobert.evaluation.study import Study
+from toobert.experiments.workbench import CLASSICAL, MODELS, NEURAL, Workbench
+from toobert.settings import resolve_settings
+
+SMALL = resolve_settings(
+    model={"width": 8, "heads": 1}, pretraining={"epochs": 1}, finetuning={"epochs": 1, "learning_rate": 0.02}
+)
+
+
+@pytest.fixture(autouse=True)
+def few_trees(monkeypatch):
+    monkeypatch.setattr(trees, "TREES", 10)
+    monkeypatch.setattr(trees, "MOST_ROUNDS", 10)
+
+
+def bench_on(cohort, checkpoints, relabel=lambda labels, is_test: labels, settings=SMALL):
+    """The cohort is rewritten with one fold, which keeps these tests quick."""
+    table = pq.read_table(cohort / "labelled.parquet")
+    labels = relabel(table["label"].to_numpy(), table["split"].to_numpy() == "test")
+    for name, column in (("label", labels), ("fold", np.zeros(len(table)))):
+        table = table.set_column(table.schema.get_field_index(name), name, pa.array(column, pa.int8()))
+    pq.write_table(table, cohort / "labelled.parquet")
+    return Workbench(load_cohort(cohort), settings, checkpoints, [0.5])
+
+
+def auc_of(bench, model):
+    study = bench.study
+    return auc(study.labels[study.test], bench.train(model).scores[0], study.weights[study.test])
+
+
+def test_features_worked_by_hand(tmp_path):
+    def edit(rows):
+        rows[0].update(visit_codes=[["A", "B"], ["A", "C"], ["C"], ["C"]], age=70, sex="M", label=0)
+        rows[1].update(visit_codes=[["B"]], age=None, sex=None, label=1)
+        rows[2].update(visit_codes=[["A"], ["unknown"]], split="test")
+
+    features = features_of(Study.open(write_cohort(tmp_path, 3, edit=edit)))
+    assert np.expm1(features.counts.toarray()).round().tolist() == [[2, 1, 3], [0, 1, 0], [1, 0, 0]]
+    assert features.recency.toarray() == pytest.approx(
+        np.array([[1 / 3, 1 / 4, 1], [0, 1, 0], [1 / 2, 0, 0]])
+    )
+    assert features.demographics[:2] == pytest.approx(np.array([[1, 0, 0, 1, math.log(4)], [0, 1, 0, 0, 0]]))
+
+
+def test_tuning_follows_the_held_out_fold_alone(tmp_path):
+    study = Study.open(write_cohort(tmp_path, 100))
+    signs = 2 * study.labels - 1
+
+    def candidates(fold):
+        for skill in (0.5, 2, 1):  # On every other patient, the best candidate is the worst.
+            yield lambda rows, skill=skill: signs[rows] * np.where(study.fold[rows] == fold, skill, -skill)
+
+    assert tuned_scores(study, candidates) == pytest.approx(
+        np.tile(1 / (1 + np.exp(2 * signs[study.test])), (5, 1))
+    )
+
+
+def test_baselines_find_planted_codes_and_demographics_do_not(tmp_path):
+    settings = SMALL.changed(model={"width": 16}, finetuning={"epochs": 8, "batch_size": 32})
+    bench = bench_on(write_cohort(tmp_path / "cohort", 800), tmp_path, settings=settings)
+    areas = {model: auc_of(bench, model) for model in (*CLASSICAL, *NEURAL)}
+    assert areas.pop("demographics") < 0.65 and min(areas.values()) > 0.75, areas
+
+
+def test_no_model_reads_test_labels(tmp_path):
+    cohort = write_cohort(tmp_path / "cohort", 100)
+    scores = []
+    for folder in ("before", "after"):
+        bench = bench_on(cohort, tmp_path / folder, lambda labels, is_test: labels ^ is_test)
+        scores.append([bench.train(model).scores for model in MODELS])
+    assert np.array(scores[0]) == pytest.approx(np.array(scores[1]), abs=1e-6)
+
+
+def test_every_model_is_at_chance_over_twenty_shuffles_of_the_labels(tmp_path):
+    cohort, random = write_cohort(tmp_path / "cohort", 100), np.random.default_rng(0)
+
+    def shuffle(labels, is_test):
+        shuffled = labels.copy()
+        for group in (is_test, ~is_test):
+            shuffled[group] = random.permutation(labels[group])
+        return shuffled
+
+    areas = []
+    for _ in range(20):
+        bench = bench_on(cohort, tmp_path, shuffle)
+        areas.append([auc_of(bench, model) for model in MODELS])
+    controls, cases = np.bincount(bench.study.labels[bench.study.test].astype(int))
+    # Mann and Whitney's variance, which is exact when labels are shuffled.
+    standard_error = math.sqrt((cases + controls + 1) / (12 * cases * controls) / 20)
+    assert np.mean(areas, axis=0) == pytest.approx(0.5, abs=3 * standard_error)
