@@ -16,6 +16,8 @@ CHAPTER_WEIGHTS = dict(
 # An outcome or a dementia, on any built-in task's list, never arises as a minor diagnosis.
 RESERVED_ICD9 = r"^(428|425|402|404|3989|331|290|294)"
 RESERVED_ICD10 = r"^(I50|I42|I11|I13|I09|G3[01]|F0[0-6])"
+# Tropical and venereal infections would otherwise be as common as any other.
+EXOTIC_ICD10 = r"^(A0[01]|A[235-9]|B0[34]|B[5-8])"
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,9 @@ def load_catalogue(
         .select("atc", weight=pl.col(drug_use).cast(pl.Float64))
         .filter(pl.col("weight") > 0, ~pl.col("atc").str.head(4).is_in(planted_classes.to_list()))
     )
+    minor = _minor_diagnoses(conditions, system, minor_diagnoses)
     codes = pl.concat(
-        [conditions.drop("arises", "onset", "lasts", "recorded", "follows")]
-        + [_minor_diagnoses(conditions, system, minor_diagnoses), drugs],
+        [conditions.select("name", "icd10cm", "icd9cm", "icd10se", "atc"), minor, drugs],
         how="diagonal",
     )
     return Catalogue(conditions, codes.with_columns(pl.col("weight").fill_null(0), icd9se=_icd9se()))
@@ -77,6 +79,7 @@ def _minor_diagnoses(conditions: pl.DataFrame, system: str, count: int) -> pl.Da
             pl.col("icd9cm").str.contains(r"^[\dV]"),
             ~pl.col("icd9cm").str.contains(RESERVED_ICD9),
             ~pl.col("icd10cm").str.contains(RESERVED_ICD10),
+            ~pl.col("icd10cm").str.contains(EXOTIC_ICD10),
             *(
                 ~pl.col(column).str.head(4).is_in(conditions[column].drop_nulls().str.head(4).to_list())
                 for column in ("icd9cm", "icd10se")

@@ -25,7 +25,11 @@ class Setting:
     """What differs between a hospital and a population's registers."""
 
     strengths: dict[str, Strength]
+    # Steps of the model before entry, so that people do not all start out healthy.
     unseen_visits: int
+    # The risks at a first visit, at 70. They stand in for the record that came before.
+    first_risks: dict[str, float]
+    ticks_per_day: int
     deaths_per_year_at_70: float
     deaths_per_stay: float
     minor_diagnoses_per_visit: float
@@ -64,10 +68,7 @@ def run_courses(
     free_from = np.full(people.height, -np.inf)
     # The long-stay task sees stays only, so its risk reads a record of its own.
     last_recorded, last_in_stay = np.full((2, people.height, len(planted)), -np.inf)
-    risks = {
-        name: next_visit_risk(risk, setting.strengths[name], -last_recorded, age)
-        for name, risk in RISKS.items()
-    }
+    risks = {name: risk * np.exp((age - 70) / 30) for name, risk in setting.first_risks.items()}
     if random_outcomes:
         risks = {name: np.full(people.height, chance) for name, chance in RANDOM_CHANCE.items()}
 
@@ -90,6 +91,7 @@ def run_courses(
         state[who] = now
 
         stay = inpatient * _stay_days(rng.random(len(who)) < risks["pls"][who], rng)
+        stay = np.ceil(stay * setting.ticks_per_day) / setting.ticks_per_day
         lethality = chain.lethality(now)
         dies_in_stay = inpatient & (rng.random(len(who)) < setting.deaths_per_stay * lethality)
         death[who] = day + stay + ~dies_in_stay * _days_to_death(age, lethality, setting, rng)

@@ -13,7 +13,7 @@ from ehrprep.simulate.records import simulate_records
 from ehrprep.simulate.risk import YEAR, Strength
 
 PATIENTS = 29_700
-BATCH = 15_000
+BATCH = 6_000
 FORMATS = ("parquet", "sas7bdat", "dta", "tsv", "csv", "tsv.gz", "csv.gz")
 TOKEN_SYSTEMS = {"ICD10": "icd10se", "ICD9": "icd9se", "ATC": "atc"}
 SOURCE_YAML = """\
@@ -27,15 +27,17 @@ follow_up_end: 2020-12-31
 """
 SETTING = Setting(
     strengths={
-        "hf": Strength(intercept=-6.2, presence=0.9, order=1.0),
-        "ad": Strength(intercept=-6.2, presence=0.9, order=1.0),
-        "pls": Strength(intercept=-2.6, presence=1.0, order=1.5),
+        "hf": Strength(intercept=-6.9, presence=1.07, order=1.03),
+        "ad": Strength(intercept=-6.5, presence=1.05, order=1.05),
+        "pls": Strength(intercept=-2.7, presence=1.5, order=1.5),
     },
     unseen_visits=4,
-    deaths_per_year_at_70=0.012,
+    first_risks={"hf": 0.01, "ad": 0.001, "pls": 0.2},
+    ticks_per_day=1,
+    deaths_per_year_at_70=0.0108,
     deaths_per_stay=0.008,
-    minor_diagnoses_per_visit=1.1,
-    minor_drugs_per_visit=0.9,
+    minor_diagnoses_per_visit=1.25,
+    minor_drugs_per_visit=2.55,
 )
 DRUGS_START = day_number("2005-07-01")
 TRUTH_END = day_number("2025-12-31")

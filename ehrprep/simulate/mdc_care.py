@@ -6,7 +6,7 @@ import polars as pl
 from ehrprep.simulate.catalogue import Catalogue
 from ehrprep.simulate.courses import DISEASES
 from ehrprep.simulate.draws import as_date, day_number, pick, sometimes
-from ehrprep.simulate.mdc_format import ICD10_START, OUTPATIENT_START, compact_date, days_open
+from ehrprep.simulate.mdc_format import ICD10_START, OUTPATIENT_START, WINDOW_DAYS, compact_date, last_days
 from ehrprep.simulate.records import Records
 from ehrprep.simulate.risk import PLANTED, YEAR
 
@@ -82,7 +82,7 @@ def _contacts(records: Records, catalogue: Catalogue, rng: np.random.Generator) 
     )
 
     visit, number = np.divmod(contacts["contact"].to_numpy(), CONTACTS_PER_WINDOW)
-    day = opened[visit] + (number > 0) * rng.integers(days_open(records)[visit])
+    day = opened[visit] + (number > 0) * rng.integers(WINDOW_DAYS[0], size=len(visit))
     people = records.people[visits["patient"].gather(visit)]
     stray = pick({"": 994, "BLANKED": 4, "B01AA03": 2}, contacts.height, rng)
     return people.select(
@@ -90,12 +90,10 @@ def _contacts(records: Records, catalogue: Catalogue, rng: np.random.Generator) 
         KON=2 - pl.col("male").cast(pl.Int32),
         ALDER=((pl.Series(day) - pl.col("birth")) / YEAR).cast(pl.Int32),
         day=day,
-        discharge=pl.min_horizontal(
-            pl.Series(day + np.ceil(visits["stay"].to_numpy()[visit])), pl.col("death").ceil()
-        ),
+        discharge=day + visits["stay"].to_numpy()[visit],
         inpatient=visits["inpatient"].to_numpy()[visit] & (number == 0),
         diagnoses=pl.concat_list(contacts["diagnoses"], stray).list.drop_nulls(),
-    )
+    ).filter(day <= last_days(records)[visit])
 
 
 def _spell(code: np.ndarray, icd10: np.ndarray, catalogue: Catalogue, rng: np.random.Generator) -> pl.Series:

@@ -5,7 +5,7 @@ import polars as pl
 
 from ehrprep.simulate.catalogue import Catalogue
 from ehrprep.simulate.draws import as_date
-from ehrprep.simulate.mdc_format import days_open
+from ehrprep.simulate.mdc_format import WINDOW_DAYS, last_days
 from ehrprep.simulate.records import Records
 from ehrprep.simulate.risk import PLANTED
 
@@ -24,7 +24,7 @@ def drug_register(records: Records, catalogue: Catalogue, rng: np.random.Generat
     opened = records.visits["day"].to_numpy()[visit]
     # A planted drug is first dispensed on the day that its risk is dated.
     on_opening = np.isin(code, [catalogue.row(name) for name in PLANTED]) & (np.diff(event, prepend=-1) > 0)
-    delay = ~on_opening * rng.integers(days_open(records)[visit])
+    delay = ~on_opening * rng.integers(WINDOW_DAYS[0], size=len(visit))
     rows = pl.DataFrame(
         {
             "LopNr": records.people["id"].gather(records.visits["patient"]).gather(visit),
@@ -33,9 +33,9 @@ def drug_register(records: Records, catalogue: Catalogue, rng: np.random.Generat
             "prescribed": opened,
             "ANTAL": rng.choice(PACKAGES, len(event)),
         }
-    )
+    ).filter(opened + delay <= last_days(records)[visit])
     fate = rng.random(rows.height)
-    returned = rows.filter((fate < RETURNED) & (delay > 7))
+    returned = rows.filter(fate < RETURNED, pl.col("day") > pl.col("prescribed") + 7)
     stoma_bags = rows.filter(fate > 1 - NOT_A_DRUG).with_columns(
         code=pl.lit(catalogue.codes.height, pl.Int64)
     )

@@ -15,11 +15,10 @@ FOLLOW_UP_END = day_number("2020-12-31")
 WINDOW_DAYS = (181, 184)
 
 
-def days_open(records: Records) -> np.ndarray:
-    """For each visit, the number of days on which its events may fall."""
-    last_day = records.people.select(pl.min_horizontal(pl.col("death").floor(), "seen_until")).to_series()
-    days = last_day.gather(records.visits["patient"]) - records.visits["day"] + 1
-    return days.clip(1, WINDOW_DAYS[0]).cast(pl.Int64).to_numpy()
+def last_days(records: Records) -> np.ndarray:
+    """For each visit, the last day on which its patient is alive and followed."""
+    days = records.people.select(pl.min_horizontal(pl.col("death").floor(), "seen_until")).to_series()
+    return days.gather(records.visits["patient"]).to_numpy()
 
 
 def compact_date(date: pl.Expr) -> pl.Expr:

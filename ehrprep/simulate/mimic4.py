@@ -6,7 +6,7 @@ import polars as pl
 from ehrprep.simulate.catalogue import Catalogue, load_catalogue
 from ehrprep.simulate.courses import Setting
 from ehrprep.simulate.draws import as_date, day_number, pick, sometimes
-from ehrprep.simulate.mimic4_prescriptions import as_time, prescriptions, providers
+from ehrprep.simulate.mimic4_prescriptions import PROVIDERS, as_time, prescriptions, providers
 from ehrprep.simulate.records import Records, simulate_records
 from ehrprep.simulate.risk import YEAR, Strength
 
@@ -16,17 +16,19 @@ FORMATS = ("csv.gz", "csv", "parquet")
 TOKEN_SYSTEMS = {"ICD9": "icd9cm", "ATC": "atc"}
 SETTING = Setting(
     strengths={
-        "hf": Strength(intercept=-4.9, presence=1.0, order=1.3),
-        "ad": Strength(intercept=-5.6, presence=1.0, order=1.3),
-        "pls": Strength(intercept=-2.3, presence=1.0, order=1.5),
+        "hf": Strength(intercept=-5.4, presence=1.25, order=0.95),
+        "ad": Strength(intercept=-5.5, presence=1.28, order=0.9),
+        "pls": Strength(intercept=-2.5, presence=1.65, order=1.5),
     },
     unseen_visits=10,
+    first_risks={"hf": 0.09, "ad": 0.008, "pls": 0.3},
+    ticks_per_day=24 * 60,
     deaths_per_year_at_70=0.015,
     deaths_per_stay=0.012,
-    minor_diagnoses_per_visit=3.0,
-    minor_drugs_per_visit=7.0,
+    minor_diagnoses_per_visit=4.6,
+    minor_drugs_per_visit=8.0,
 )
-ADMITTED = 0.59
+ADMITTED = 0.58
 MOST_ADMISSIONS = 240
 ICD10_START = day_number("2015-10-01")
 ADMISSION_TYPES = {
@@ -72,7 +74,7 @@ def batch(
 def _people(numbers: range, rng: np.random.Generator) -> pl.DataFrame:
     """All days are already shifted, by a number of years that is each patient's own."""
     count = len(numbers)
-    admissions = np.minimum(1 + (3.9 * rng.pareto(2.65, count) ** 1.2 * 0.72).astype(int), MOST_ADMISSIONS)
+    admissions = np.minimum(1 + (3.4 * rng.pareto(2.65, count) ** 1.2).astype(int), MOST_ADMISSIONS)
     admissions *= rng.random(count) < ADMITTED
     first, last = day_number("2008-01-01"), day_number("2019-12-31")
     span = (last - first) * (1 - 0.85 ** np.maximum(admissions - 1, 0)) * rng.uniform(0.4, 1, count)
@@ -111,12 +113,8 @@ def _plan(people: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
 def _stays(records: Records, numbers: range, rng: np.random.Generator) -> pl.DataFrame:
     """One row for each visit. As in the real tables, an admission's id says nothing about its time."""
     visits = records.visits
-    # Each batch has its own range of ids. Those in it that no visit takes go to stays inside other stays.
-    ids = (
-        20_000_000
-        + 30 * numbers.start
-        + 2 * rng.choice(max(15 * BATCH, visits.height), visits.height, replace=False)
-    )
+    # Each batch has its own range of ids. The odd ones are kept for stays inside other stays.
+    ids = 20_000_000 + 30 * numbers.start + 2 * rng.choice(15 * BATCH, visits.height, replace=False)
     people = records.people[visits["patient"]].select("death", "shift", subject_id="id")
     return people.hstack(visits.select("patient", "day", "stay")).with_columns(
         hadm_id=ids, discharge=pl.col("day") + pl.col("stay")
@@ -161,7 +159,7 @@ def _admissions(records: Records, stays: pl.DataFrame, rng: np.random.Generator)
         dischtime=as_time(pl.col("discharge")),
         deathtime=pl.when(died).then(as_time(pl.col("discharge"))),
         admission_type=pick(ADMISSION_TYPES, count, rng),
-        admit_provider_id=providers(rng.integers(2_000, size=count)),
+        admit_provider_id=providers(rng.integers(PROVIDERS, size=count)),
         admission_location=origin,
         discharge_location=pl.when(died).then(pl.lit("DIED")).otherwise(pick(DESTINATIONS, count, rng)),
         **{

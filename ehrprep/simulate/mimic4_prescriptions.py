@@ -1,5 +1,6 @@
 """The prescriptions table: several orders for each drug of a stay, with their carriers and flushes."""
 
+from datetime import timedelta
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,8 @@ from ehrprep.simulate.records import Records
 # A drug comes in three strengths from eight makers each, under up to four spellings.
 STRENGTHS, MAKERS = 3, 8
 PRODUCTS_PER_DRUG = STRENGTHS * MAKERS
+PROVIDERS = 2_000
+HOUR = timedelta(hours=1)
 FORMS = {
     "PO": ("Tablet", "TAB"),
     "SL": ("Sublingual Tablet", "TAB"),
@@ -31,17 +34,16 @@ COLUMNS = (
 )
 
 
-def as_time(days: pl.Expr, minutes: int = 1) -> pl.Expr:
-    return ((days * (1440 // minutes)).floor().cast(pl.Int64) * (minutes * 60_000_000)).cast(
-        pl.Datetime("us")
-    )
+def as_time(days: pl.Expr) -> pl.Expr:
+    return pl.from_epoch((days * 24 * 60).floor().cast(pl.Int64) * 60)
 
 
 def providers(numbers: np.ndarray) -> pl.Series:
-    names = pl.Series(
-        [f"P{number * 7919 % 100:02}{np.base_repr(1296 + number * 22, 36)}" for number in range(2_000)]
-    )
-    return names.gather(numbers)
+    """An id such as P48K2X for each number."""
+    names = [
+        f"P{number * 7919 % 100:02}{np.base_repr(1296 + number * 22, 36)}" for number in range(PROVIDERS)
+    ]
+    return pl.Series(names).gather(numbers % PROVIDERS)
 
 
 def prescriptions(
@@ -67,25 +69,26 @@ def prescriptions(
     ).astype(np.int64)
 
     start, length = stays["day"].to_numpy(), stays["stay"].to_numpy()
-    order = np.repeat(np.arange(len(visit)), 1 + rng.poisson(0.2 * np.sqrt(length[visit])))
+    order = np.repeat(np.arange(len(visit)), 1 + rng.poisson(0.415 * np.sqrt(length[visit])))
     order = order[np.argsort(visit[order] + 0.99 * rng.random(len(order)))]
     visit, drug, count = visit[order], drug[order], len(order)
     begins = length[visit] * rng.random(count) ** 2
-    orders = stays.select("subject_id", "hadm_id")[visit].with_columns(
-        pharmacy_id=rng.integers(100_000_000, size=count),
-        poe_seq=pl.Series(rng.integers(1, 12, count)),
-        order_provider_id=providers((visit * 31 + rng.integers(4, size=count)) % 2_000),
-        starttime=as_time(pl.lit(pl.Series(start[visit] + begins)) + 1 / 24, 60),
-        stoptime=as_time(
-            pl.lit(pl.Series(start[visit] + np.minimum(begins + rng.exponential(3, count), length[visit])))
-            + 1 / 24,
-            60,
-        ),
-    )
+    ends = np.minimum(begins + rng.exponential(3, count), length[visit])
+    sequence = pl.col("steps").cum_sum().over("subject_id")
     orders = (
-        orders.with_columns(pl.col("poe_seq").cum_sum().over("subject_id"))
-        .insert_column(3, pl.lit(None, pl.String).alias("poe_id"))
-        .with_columns(poe_id=pl.format("{}-{}", "subject_id", "poe_seq"))
+        stays.select("subject_id", "hadm_id", "day")[visit]
+        .with_columns(steps=rng.integers(1, 12, count), begins=begins, ends=ends)
+        .with_columns(poe_seq=sequence)
+        .select(
+            "subject_id",
+            "hadm_id",
+            pharmacy_id=rng.integers(100_000_000, size=count),
+            poe_id=pl.format("{}-{}", "subject_id", "poe_seq"),
+            poe_seq="poe_seq",
+            order_provider_id=providers(visit * 31 + rng.integers(4, size=count)),
+            starttime=as_time(pl.col("day") + pl.col("begins")).dt.truncate("1h") + HOUR,
+            stoptime=as_time(pl.col("day") + pl.col("ends")).dt.truncate("1h") + HOUR,
+        )
     )
 
     # Most infusions have a second row, for the fluid that carries them.
@@ -99,7 +102,7 @@ def prescriptions(
 
 @cache
 def _products() -> pl.DataFrame:
-    """PRODUCTS_PER_DRUG rows for each drug, the most used first. No maker holds the NDC labeler code 00000."""
+    """Each drug's products, the most used first. NDCs start with 00000, to match no real product."""
     others = pl.DataFrame({"name": BASES + FLUSHES + UNMAPPABLE}).with_columns(
         route=pl.when(pl.col("name").is_in(UNMAPPABLE)).then(pl.lit("PO")).otherwise(pl.lit("IV")),
         strength=pl.lit("50"),

@@ -1,12 +1,12 @@
 """Tables written batch by batch, in any format."""
 
+import gzip
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pyarrow.parquet as pq
-from isal import igzip
 
 
 class TableWriter(ExitStack):
@@ -42,8 +42,9 @@ class TableWriter(ExitStack):
         if first:
             stream: Any = self.enter_context((self.folder / name).open("wb"))
             if name.endswith(".gz"):
+                # Faster levels give a fifth more bytes than real files have, which would skew benchmarks.
                 stream = self.enter_context(
-                    igzip.IGzipFile(fileobj=stream, mode="wb", compresslevel=2, mtime=0)
+                    gzip.GzipFile(fileobj=stream, mode="wb", compresslevel=6, mtime=0)
                 )
             self._open[name] = stream
         swedish = self.swedish_csv and ".csv" in name
