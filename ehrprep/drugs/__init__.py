@@ -1,5 +1,6 @@
 """Prescribed products to ATC classes, offline."""
 
+from ehrprep.drugs.examples import class_examples
 from ehrprep.drugs.lookup import classify
 
-__all__ = ["classify"]
+__all__ = ["class_examples", "classify"]

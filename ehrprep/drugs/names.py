@@ -12,7 +12,8 @@ ANALGESIC_ASPIRIN = r"(?i)\b([5-9]\d\d|1000) ?mg"
 
 def words(text: pl.Expr) -> pl.Expr:
     """`Lasix20mg` gives ` lasix  20  mg `: each word has its own two spaces, so matches never overlap."""
-    return " " + text.str.to_lowercase().str.extract_all(r"\p{L}+|[0-9]+").list.join("  ") + " "
+    plain = text.str.normalize("NFKC").str.to_lowercase()
+    return " " + plain.str.extract_all(r"\p{L}+|[0-9]+").list.join("  ") + " "
 
 
 @cache
@@ -20,7 +21,7 @@ def entries() -> pl.DataFrame:
     """The rows of the four tables. A combination's name is its ingredients joined by `+`."""
     return pl.concat(
         pl.read_csv((files(__package__) / f"{table}.csv").read_bytes(), infer_schema=False).with_columns(
-            ingredient=pl.col("name").str.split("+"), filler=table == "fillers"
+            ingredient=pl.col("name").str.split("+"), table=pl.lit(table)
         )
         for table in ("ingredients", "combinations", "brands", "fillers")
     )
@@ -30,17 +31,19 @@ def entries() -> pl.DataFrame:
 def spellings() -> pl.DataFrame:
     """One row for each spelling and ingredient that it stands for, longest spelling first."""
     own_name = pl.when(pl.col("ingredient").list.len() == 1).then("name")
+    # Pharmacy systems cut long names short: `benaz*` also finds the benazepril in "Amlodipine-Benazep".
+    is_stem, spelling = pl.col("spelling").str.ends_with("*"), words(pl.col("spelling"))
     return (
         entries()
         .select(
             "ingredient",
-            "filler",
+            filler=pl.col("table") == "fillers",
             spelling=pl.concat_str(own_name, "other_names", separator="|", ignore_nulls=True).str.split("|"),
         )
         .explode("spelling")
         .filter(pl.col("spelling") != "")
         .explode("ingredient")
-        .with_columns(spelling=words(pl.col("spelling")))
+        .with_columns(spelling=pl.when(is_stem).then(spelling.str.strip_chars_end()).otherwise(spelling))
         .sort(pl.col("spelling").str.len_bytes(), descending=True)
     )
 
@@ -63,8 +66,10 @@ def find_ingredients(texts: pl.Series) -> pl.DataFrame:
     patterns = spellings()["spelling"].unique(maintain_order=True).to_list()
     stated = words(pl.col("text").str.replace_all(r"(?i)\b(w/o|without|no) +\w+", ""))
     # "Dextrose 50%" is dextrose, but neither "Esmolol in dextrose" nor "Newdrug in dextrose" is.
-    leads = pl.col("words").str.strip_chars_start(" 0123456789").str.starts_with(
-        pl.col("spelling").str.strip_chars_start(" 0123456789")
+    leads = (
+        pl.col("words")
+        .str.strip_chars_start(" 0123456789")
+        .str.starts_with(pl.col("spelling").str.strip_chars_start(" 0123456789"))
     )
     return (
         pl.DataFrame({"text": texts.drop_nulls().unique()})
@@ -89,8 +94,9 @@ def find_entries(texts: pl.Series) -> pl.DataFrame:
     )
 
 
-def classify_names(products: pl.DataFrame) -> pl.DataFrame:
-    """From `row`, `text`, `kind` of route and `strength` to `row`, `code` and `combination`."""
+def classify_names(products: pl.DataFrame, column: str) -> pl.DataFrame:
+    """From `row`, a column of text, `kind` of route and `strength` to `row`, `code` and `combination`."""
+    products = products.select("row", "kind", "strength", text=column)
     usual = classes().filter(kind=ANY_ROUTE).select("name", usual="atc")
     found = (
         products.select("text", "kind")

@@ -14,6 +14,7 @@ DIRECTORY_COLUMNS = [
     "substancename",
     "routename",
     "active_numerator_strength",
+    "active_ingred_unit",
 ]
 
 
@@ -41,11 +42,13 @@ def read_directory(path: Path) -> pl.DataFrame:
         table.read(DIRECTORY_COLUMNS)
         .select(
             product_ndc=padded_ndc(pl.col("productndc")),
-            # Kits name their ingredients only in the non-proprietary name.
-            ingredients=pl.coalesce("substancename", "nonproprietaryname"),
+            # Kits have no substances, and either field may be misspelt or name only a dye.
+            ingredients=pl.concat_str(
+                "substancename", "nonproprietaryname", separator="; ", ignore_nulls=True
+            ),
             brand="proprietaryname",
             labelled_route="routename",
-            labelled_strength=pl.col("active_numerator_strength") + " mg",
+            labelled_strength=pl.col("active_numerator_strength") + pl.col("active_ingred_unit"),
         )
         .drop_nulls("product_ndc")
         .unique("product_ndc", keep="last", maintain_order=True)

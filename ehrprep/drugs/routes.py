@@ -5,20 +5,20 @@ import polars as pl
 # Whole words of a route as MIMIC-IV, the FDA or Health Canada spell it. The first kind that matches
 # wins, so a product labelled "INTRAVENOUS; ORAL" counts as injected.
 ROUTE_WORDS = {
-    "eye": r"eyes?|o[dsu]|ophth\w*|(intra)?(ocular|vitreal|cameral)|(sub)?conjunctival",
-    "ear": r"ears?|a[dsu]|otic|auricular|intratympanic",
     "injection": (
-        r"iv\w*|im|sc|scp\w+|sq|subq|subcut\w*|subdermal|i[acdjlot]|pb|ed|p[bl]|inj\w*|infusion|infiltration"
+        r"iv\w*|im|sc|scp\w+|sq|subq|subcut\w*|subdermal|i[acdjlot]|pb|ed|p[bl]|^inj\w*|infusion|infiltration"
         r"|parenteral|epidural|caudal|peri(phnerve|neural)|plexus|vein|interspace|block|impella|replace"
         r"|dwell|lock|intra[- ]?(ven|musc|art|the|derm|les|pleur|peri[cn]|oss|card|cav|corp|spin|syn)\w*"
     ),
+    "eye": r"eyes?|o[dsu]|ophth\w*|(intra)?(ocular|vitreal|cameral)|(sub)?conjunctival",
+    "ear": r"ears?|a[dsu]|otic|auricular|intratympanic",
     "oral": r"po|oral\w*|mouth|[no]g|n[dj]|[gj] ?tube|peg|enteral|sl|sublingual|bu|buccal|dental|oro\w+",
     "inhaled": r"ih|inh\w*|neb\w*|aero\w*|respiratory|et|tt|(endo|intra)tracheal",
     "nasal": r"nu|nas|ns|^in$|(intra)?nasal|nostrils?",
     "rectal": r"pr|rectal\w*|rectum",
     "vaginal": r"vg|pv|(intra)?vaginal",
     "skin": r"tp|td|top|topical\w*|(per)?cutaneous|transdermal|skin",
-    "dialysis": r"ip|(hemo)?dialys\w*|intraperitoneal|extracorporeal",
+    "dialysis": r"ip|(ha?emo)?dialys\w*|intraperitoneal|extracorporeal",
     "irrigation": r"irr?|irrigation|intravesical",
 }
 
@@ -69,3 +69,9 @@ def kind_of_form(text: pl.Expr) -> pl.Expr:
 def kind_of_class(code: pl.Expr) -> pl.Expr:
     """Null for a systemic class."""
     return first_kind(code, LOCAL_CLASSES, "^({})")
+
+
+def settled_kind(route: pl.Expr, form: pl.Expr) -> pl.Expr:
+    """The route decides, except that eye drops and the like are often recorded as just "topical"."""
+    sharper = (route == "skin") & form.is_in(["eye", "ear", "nasal", "vaginal", "rectal"])
+    return pl.when(route.is_null() | sharper).then(form).otherwise(route)

@@ -1,0 +1,163 @@
+"""The shipped tables: consistent in themselves, and checked against open data."""
+
+import gzip
+import re
+import zipfile
+from pathlib import Path
+
+import polars as pl
+
+from ehrprep.drugs import class_examples, classify, names
+from ehrprep.drugs.removal import LISTED, is_listed, is_too_short
+from ehrprep.drugs.routes import ROUTE_WORDS
+from ehrprep.drugs.user_map import ATC_CODE
+
+# Name stems of the listed ingredients, written apart from the tables so that they can check them.
+LISTED_STEMS = (
+    r"(?i)pril(at)?\b|sartan|flozin|gliptin|(lira|sema|dula|albi)glutide|(exe|lixise)natide|glitazone|glinide"
+    r"|metformin|\bgl[iy](bur|piz|mep)|acarbose|miglitol|tolazam|tolbutam|chlorpropam|pramlintide|semide"
+    r"|bumetanide|ethacryn|spironol|(epl|fin)erenone|amiloride|triamterene|digoxin$|ivabradine|vericiguat"
+    r"|donepezil|memantine|rivastigmine|galantamine"
+)
+
+
+def classified(frame, **tables):
+    absent = {"drug", "ndc", "route", "strength", "drug_type"} - set(frame.columns)
+    return classify(frame.with_columns(**dict.fromkeys(absent)), **tables)
+
+
+def caught(prefix):
+    return pl.col("atc").list.eval(pl.element().str.starts_with(prefix)).list.any()
+
+
+def test_tables_are_well_formed():
+    entries, classes = names.entries(), names.classes().explode("atc")
+    assert entries["name"].is_unique().all()
+    assert set(classes["name"]) == set(entries["name"])
+    assert set(entries["ingredient"].explode()) <= set(entries["name"])
+    assert set(classes["kind"]) <= {names.ANY_ROUTE, *ROUTE_WORDS}
+    assert set(classes.filter(kind=names.ANY_ROUTE)["name"]) == set(entries["name"])
+    assert classes.filter(~pl.col("atc").str.contains(ATC_CODE)).is_empty()
+    assert classes.filter(kind="eye")["atc"].str.starts_with("S01").all()
+
+
+def test_every_spelling_gives_its_own_entrys_codes():
+    usual = names.classes().filter(kind=names.ANY_ROUTE).select("name", expected=pl.col("atc").list.sort())
+    spelt = (
+        names.entries()
+        .select("name", drug=pl.concat_str("name", "other_names", separator="|", ignore_nulls=True))
+        .with_columns(pl.col("drug").str.split("|"))
+        .explode("drug")
+        .join(usual, on="name")
+    )
+    # An unknown route keeps words such as "enema" in a spelling from choosing one.
+    found = names.classify_names(
+        spelt.with_row_index("row").with_columns(kind=pl.lit(""), strength=None), "drug"
+    )
+    codes = found.group_by("row").agg(pl.col("code").unique().sort())
+    result = spelt.with_row_index("row").join(codes, on="row", how="left")
+    assert result.filter(pl.col("code").ne_missing(pl.col("expected")))["drug"].to_list() == []
+
+
+def test_no_code_is_too_short_to_tell():
+    assert names.classes().explode("atc").filter(is_too_short(pl.col("atc")))["name"].to_list() == []
+
+
+def test_no_route_or_combination_hides_a_listed_ingredient():
+    single = (
+        names.classes().explode("atc").filter(is_listed(pl.col("atc")), ~pl.col("name").str.contains(r"\+"))
+    )
+    holders = (
+        names.entries()
+        .select("ingredient", drug="name")
+        .explode("ingredient")
+        .join(single.select(ingredient="name", own="atc"), on="ingredient")
+        .join(pl.DataFrame({"route": [None, "PO", "IV", "OU", "TP", "IH", "PR"]}), how="cross")
+    )
+    result = classified(holders)
+    for prefix in ("A10BK", "A10B", "C01A", "C03C", "C03D", "C09", "N06D"):
+        holding = result.filter(pl.col("own").str.starts_with(prefix))
+        assert holding.height > 0
+        assert holding.filter(~caught(prefix))["drug"].to_list() == []
+
+
+def test_the_tasks_name_no_class_that_the_look_up_does_not_guard():
+    tasks = (Path(__file__).parents[2] / "schemas/tasks").glob("*.yaml")
+    text = " ".join(task.read_text(encoding="utf-8") for task in tasks)
+    assert set(re.findall(r"\b[ACN]\d\d[A-Z]{1,2}(?:\d\d)?\b", text)) == set(LISTED)
+
+
+def test_every_class_has_examples():
+    examples = dict(class_examples().rows())
+    assert set(examples) == set(names.classes()["atc"].explode().str.head(4))
+    assert examples["C03C"] == "ethacrynic acid, furosemide, torsemide"
+
+
+def test_coverage_of_the_mimic_demo(open_data):
+    rows = pl.read_csv(open_data / "mimic-iv-demo-2.2/hosp/prescriptions.csv.gz", infer_schema=False)
+    drugs = classified(rows.rename({"prod_strength": "strength"})).filter(~pl.col("carrier"))
+    mapped = drugs["method"].count()
+    print(f"MIMIC-IV demo: {mapped:,} of {drugs.height:,} prescriptions get a class")
+    assert mapped / drugs.height >= 0.95
+    assert drugs.filter(pl.col("route").str.contains("EYE"), ~caught("S01")).is_empty()
+
+
+def health_canada(open_data):
+    with zipfile.ZipFile(open_data / "health-canada-dpd/allfiles.zip") as archive:
+
+        def read(name, **positions):
+            table = pl.read_csv(archive.read(f"{name}.txt"), has_header=False, infer_schema=False)
+            return table.select(id=pl.nth(0), **{name: pl.nth(index) for name, index in positions.items()})
+
+        ingredients = (
+            read("ingred", drug=2, amount=4, unit=5)
+            .group_by("id")
+            .agg(
+                pl.col("drug").sort().str.join("; "),
+                single=pl.len() == 1,
+                strength=(pl.col("amount") + pl.col("unit")).first(),
+            )
+        )
+        return (
+            read("drug", use=2)
+            .filter(use="Human")
+            .join(read("ther", theirs=1).filter(pl.col("theirs").str.len_chars() >= 4), on="id")
+            .join(ingredients, on="id")
+            .join(read("route", route=2).group_by("id").agg(pl.col("route").sort().str.join("; ")), on="id")
+        )
+
+
+def test_agreement_with_health_canada(open_data):
+    ours = pl.col("atc").list.eval(pl.element().str.head(4))
+    result = classified(health_canada(open_data)).with_columns(
+        agrees=ours.list.contains(pl.col("theirs").str.head(4))
+    )
+    mapped = result.drop_nulls("method")
+    single = mapped.filter("single")
+    print(
+        f"Health Canada: {mapped.height:,} of {result.height:,} products get a class; "
+        f"{mapped['agrees'].sum():,} agree; "
+        f"of {single.height:,} with one ingredient, {single['agrees'].sum():,}"
+    )
+    assert mapped.height / result.height >= 0.85
+    assert mapped["agrees"].mean() >= 0.95
+    assert single["agrees"].mean() >= 0.97
+    listed_there = result.filter(is_listed(pl.col("theirs")))
+    listed_here = pl.col("atc").list.eval(is_listed(pl.element())).list.any()
+    print(f"Health Canada: {listed_there.height:,} products are in a listed class")
+    assert listed_there.filter(~listed_here)["drug"].to_list() == []
+
+
+def test_no_listed_product_of_the_fda_directory_slips_past(open_data):
+    path = open_data / "fda-ndc-directory-2019/product.txt.gz"
+    text = gzip.decompress(path.read_bytes()).decode("latin-1").encode()
+    columns = ["PRODUCTNDC", "SUBSTANCENAME", "NONPROPRIETARYNAME"]
+    holders = (
+        pl.read_csv(text, separator="\t", quote_char=None, infer_schema=False, columns=columns)
+        .filter(pl.any_horizontal(pl.col(columns[1:]).str.contains(LISTED_STEMS)))
+        .rename({"PRODUCTNDC": "ndc"})
+    )
+    result = classified(holders, ndc_directory=path)
+    print(f"FDA directory: {result.height:,} products hold a listed ingredient")
+    assert result.height > 5000
+    assert result.filter(~pl.col("atc").list.eval(is_listed(pl.element())).list.any()).is_empty()
