@@ -1,22 +1,28 @@
 """Simulated raw data with known risks: a Swedish register delivery, or MIMIC-IV's hosp tables."""
 
 import json
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from rich.console import Console
+from rich.progress import track
 
 from ehrcommon.errors import UserError
 from ehrcommon.folders import replacing_folder
 from ehrprep.simulate import mdc, mimic4
-from ehrprep.simulate.records import risk_codes
+from ehrprep.simulate.records import Batch, risk_codes
 from ehrprep.simulate.writing import TableWriter
 
 EMIGRATION_RATE = 0.001
 MOST_PATIENTS = 10_000_000
+# Each thread holds a batch, of about half a gigabyte.
+THREADS = 2
 # source.yaml names these, so each is one file in every format.
 SINGLE_FILES = ("participants", "emigration")
 
@@ -63,11 +69,8 @@ def simulate(
         TableWriter(folder, swedish_csv=kind == "mdc") as writer,
     ):
         held_back = defaultdict(list)
-        for first in range(0, patients, source.BATCH):
-            numbers = range(first, min(first + source.BATCH, patients))
-            tables, truth = batch(
-                numbers, catalogue, random_outcomes, rng=np.random.default_rng([seed, first])
-            )
+        draw = partial(batch, codes=catalogue, random_outcomes=random_outcomes)
+        for tables, truth in _batches(draw, patients, source.BATCH, seed):
             for stem, table in tables.items():
                 if stem in SINGLE_FILES:
                     held_back[stem].append(table)
@@ -81,6 +84,22 @@ def simulate(
         (folder / "truth" / "risk_codes.json").write_text(planted, encoding="utf-8")
         if kind == "mdc":
             (folder / "source.yaml").write_text(mdc.SOURCE_YAML.format(ending=file_format), encoding="utf-8")
-    return Summary(
-        out, patients, {name: rows for name, rows in writer.rows.items() if not name.startswith("truth/")}
-    )
+    rows = {name: count for name, count in writer.rows.items() if not name.startswith("truth/")}
+    return Summary(out, patients, rows)
+
+
+def _batches(draw: Callable[..., Batch], patients: int, size: int, seed: int) -> Iterator[Batch]:
+    """Draws a few batches ahead of the writer. Each has its own generator, so threads change no value."""
+    console = Console(stderr=True)
+    starts = range(0, patients, size)
+    ahead: deque[Future[Batch]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for first in track(
+            starts, "Simulating", console=console, transient=True, disable=not console.is_terminal
+        ):
+            numbers = range(first, min(first + size, patients))
+            ahead.append(pool.submit(draw, numbers, rng=np.random.default_rng([seed, first])))
+            if len(ahead) == THREADS:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()

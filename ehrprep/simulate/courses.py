@@ -9,14 +9,12 @@ import numpy as np
 import polars as pl
 
 from ehrprep.simulate.catalogue import Catalogue
+from ehrprep.simulate.chain import Chain
 from ehrprep.simulate.risk import PLANTED, RISKS, YEAR, Strength, next_visit_risk
 
 DISEASES = ("hf", "ad")
 # With random outcomes: the share of patients who get each disease, and of stays that are long.
 RANDOM_CHANCE = {"hf": 0.2, "ad": 0.2, "pls": 0.3}
-DEMENTIAS = ("vascular_dementia", "unspecified_dementia", "lewy_body_dementia", "donepezil", "memantine")
-# Log hazard ratios for death, over a Gompertz law of age.
-LETHALITY = {"hf": 0.7, "ad": 0.6, "metastases": 1.8, "kidney_failure": 0.8, "cirrhosis": 0.8, "copd": 0.4}
 GOMPERTZ_SLOPE = 0.1
 
 
@@ -54,7 +52,7 @@ def run_courses(
     rng: np.random.Generator,
 ) -> Courses:
     """`people` has birth, entry, male and frailty. `plan` has patient, day, inpatient and records_drugs."""
-    chain = _Chain(catalogue, random_outcomes)
+    chain = Chain(catalogue, random_outcomes)
     birth, male, frailty = (people[name].to_numpy() for name in ("birth", "male", "frailty"))
     planted = [catalogue.row(name) for name in PLANTED]
     is_drug = catalogue.is_drug[: catalogue.conditions.height]
@@ -66,11 +64,10 @@ def run_courses(
         state, _ = chain.step(state, age, male, frailty, np.zeros(people.height), rng)
     death = entry + _days_to_death(age, chain.lethality(state), setting, rng)
     free_from = np.full(people.height, -np.inf)
-    # The long-stay task sees stays only, so its risk reads a record of its own.
-    last_recorded, last_in_stay = np.full((2, people.height, len(planted)), -np.inf)
     risks = {name: risk * np.exp((age - 70) / 30) for name, risk in setting.first_risks.items()}
     if random_outcomes:
         risks = {name: np.full(people.height, chance) for name, chance in RANDOM_CHANCE.items()}
+    last_recorded = {name: np.full((people.height, len(planted)), -np.inf) for name in RISKS}
 
     visits, events, visit_count = [], [], 0
     rounds = plan.with_columns(number=pl.int_range(pl.len()).over("patient")).partition_by("number")
@@ -97,19 +94,17 @@ def run_courses(
         death[who] = day + stay + ~dies_in_stay * _days_to_death(age, lethality, setting, rng)
         free_from[who] = day + stay + 1
 
-        if not random_outcomes:
-            noted = recorded[:, planted]
-            last_recorded[who] = np.where(noted, day[:, None], last_recorded[who])
-            for name in DISEASES:
-                risk = next_visit_risk(
-                    RISKS[name], setting.strengths[name], day[:, None] - last_recorded[who], age
-                )
-                risks[name][who] = np.where(now[:, catalogue.row(name)], np.nan, risk)
-            staying, admitted = who[inpatient], day[inpatient, None]
-            last_in_stay[staying] = np.where(noted[inpatient], admitted, last_in_stay[staying])
-            risks["pls"][staying] = next_visit_risk(
-                RISKS["pls"], setting.strengths["pls"], admitted - last_in_stay[staying], age[inpatient]
+        noted = recorded[:, planted]
+        for name in () if random_outcomes else RISKS:
+            # The long-stay task sees stays only, so its risk reads nothing else.
+            reads = inpatient if name == "pls" else np.ones_like(inpatient)
+            readers, today = who[reads], day[reads, None]
+            last = last_recorded[name][readers] = np.where(noted[reads], today, last_recorded[name][readers])
+            risks[name][readers] = next_visit_risk(
+                RISKS[name], setting.strengths[name], today - last, age[reads]
             )
+            if name in DISEASES:
+                risks[name][who[now[:, catalogue.row(name)]]] = np.nan
 
         rows, codes = np.divmod(np.flatnonzero(recorded), len(is_drug))
         events.append((visit_count + rows, codes))
@@ -140,46 +135,6 @@ def random_onsets(
         visit = candidates[first[case] + rng.integers(count[case])]
         onsets.append(pl.DataFrame({"visit": visit, "code": np.full(len(visit), catalogue.row(name))}))
     return pl.concat(onsets)
-
-
-class _Chain:
-    """Conditions and treatments switch on and off from visit to visit, as conditions.csv says."""
-
-    def __init__(self, catalogue: Catalogue, random_outcomes: bool) -> None:
-        table = catalogue.conditions
-        lifts = np.zeros((table.height, table.height), dtype=np.float32)
-        for row, follows in enumerate(table["follows"].fill_null("")):
-            for cause, lift in (term.split(":") for term in follows.split()):
-                lifts[catalogue.row(cause), row] = float(lift)
-        onsets = [
-            table["onset"] * (table["arises"] == kind) for kind in ("chronic", "men", "women", "episode")
-        ]
-        self.rates = np.vstack([lifts, *onsets], dtype=np.float32)
-        if random_outcomes:
-            # These exclude controls more often than cases, which would tie the label to the record.
-            self.rates[:, [catalogue.row(name) for name in DEMENTIAS]] = 0
-        self.lasts = table["lasts"].to_numpy()
-        self.lasts_and_recorded = self.lasts * table["recorded"].to_numpy()
-        self.lethal_rows = [catalogue.row(name) for name in LETHALITY]
-
-    def step(
-        self,
-        state: np.ndarray,
-        age: np.ndarray,
-        male: np.ndarray,
-        frailty: np.ndarray,
-        inpatient: np.ndarray,
-        rng: np.random.Generator,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The next state, and what of it is recorded: all that is new, and some of what goes on."""
-        wear = frailty * np.exp((np.minimum(age, 90) - 70) / 40)
-        drives = np.column_stack([wear, wear * male, wear * ~male, 1 + 1.5 * inpatient])
-        draw = rng.random(state.shape, dtype=np.float32)
-        begins = ~state & (draw < np.hstack([state, drives], dtype=np.float32) @ self.rates)
-        return begins | state & (draw < self.lasts), begins | state & (draw < self.lasts_and_recorded)
-
-    def lethality(self, state: np.ndarray) -> np.ndarray:
-        return np.exp(state[:, self.lethal_rows] @ np.array(list(LETHALITY.values())))
 
 
 def _stay_days(long: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -9,7 +9,7 @@ from ehrprep.simulate.draws import as_date, day_number
 from ehrprep.simulate.mdc_care import care_registers
 from ehrprep.simulate.mdc_drugs import drug_register
 from ehrprep.simulate.mdc_format import FOLLOW_UP_END, OUTPATIENT_START, WINDOW_DAYS, death_register
-from ehrprep.simulate.records import simulate_records
+from ehrprep.simulate.records import Batch, simulate_records
 from ehrprep.simulate.risk import YEAR, Strength
 
 PATIENTS = 29_700
@@ -52,8 +52,7 @@ def catalogue() -> Catalogue:
 
 def batch(
     numbers: range, codes: Catalogue, random_outcomes: bool, emigration_rate: float, rng: np.random.Generator
-) -> tuple[dict[str, pl.DataFrame], dict[str, pl.DataFrame]]:
-    """The delivered tables and the truth, each by its file's stem."""
+) -> Batch:
     people = _people(numbers, emigration_rate, rng)
     records = simulate_records(people, _plan(people, rng), codes, SETTING, random_outcomes, rng)
     emigrated = pl.col("seen_until") < pl.min_horizontal(pl.col("death").floor(), FOLLOW_UP_END)

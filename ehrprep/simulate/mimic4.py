@@ -7,7 +7,7 @@ from ehrprep.simulate.catalogue import Catalogue, load_catalogue
 from ehrprep.simulate.courses import Setting
 from ehrprep.simulate.draws import as_date, day_number, pick, sometimes
 from ehrprep.simulate.mimic4_prescriptions import PROVIDERS, as_time, prescriptions, providers
-from ehrprep.simulate.records import Records, simulate_records
+from ehrprep.simulate.records import Batch, Records, simulate_records
 from ehrprep.simulate.risk import YEAR, Strength
 
 PATIENTS = 20_000
@@ -55,10 +55,7 @@ def catalogue() -> Catalogue:
     return load_catalogue("icd9cm", 2_100, "hospital")
 
 
-def batch(
-    numbers: range, codes: Catalogue, random_outcomes: bool, rng: np.random.Generator
-) -> tuple[dict[str, pl.DataFrame], dict[str, pl.DataFrame]]:
-    """The delivered tables and the truth, each by its file's stem."""
+def batch(numbers: range, codes: Catalogue, random_outcomes: bool, rng: np.random.Generator) -> Batch:
     people = _people(numbers, rng)
     records = simulate_records(people, _plan(people, rng), codes, SETTING, random_outcomes, rng)
     stays = _stays(records, numbers, rng)

@@ -68,7 +68,7 @@ def prescriptions(
         ]
     ).astype(np.int64)
 
-    start, length = stays["day"].to_numpy(), stays["stay"].to_numpy()
+    length = stays["stay"].to_numpy()
     order = np.repeat(np.arange(len(visit)), 1 + rng.poisson(0.415 * np.sqrt(length[visit])))
     order = order[np.argsort(visit[order] + 0.99 * rng.random(len(order)))]
     visit, drug, count = visit[order], drug[order], len(order)

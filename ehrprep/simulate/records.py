@@ -12,6 +12,9 @@ from ehrprep.simulate.draws import as_date
 from ehrprep.simulate.minor_events import minor_events
 from ehrprep.simulate.risk import RISKS
 
+# The delivered tables and the truth, each by its file's stem.
+Batch = tuple[dict[str, pl.DataFrame], dict[str, pl.DataFrame]]
+
 
 @dataclass(frozen=True)
 class Records:
