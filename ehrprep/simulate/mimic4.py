@@ -17,7 +17,7 @@ TOKEN_SYSTEMS = {"ICD9": "icd9cm", "ATC": "atc"}
 SETTING = Setting(
     strengths={
         "hf": Strength(intercept=-5.4, presence=1.25, order=0.95),
-        "ad": Strength(intercept=-5.5, presence=1.28, order=0.9),
+        "ad": Strength(intercept=-5.35, presence=1.18, order=0.9),
         "pls": Strength(intercept=-2.5, presence=1.65, order=1.5),
     },
     unseen_visits=10,
@@ -25,7 +25,7 @@ SETTING = Setting(
     ticks_per_day=24 * 60,
     deaths_per_year_at_70=0.015,
     deaths_per_stay=0.012,
-    minor_diagnoses_per_visit=4.6,
+    minor_diagnoses_per_visit=4.5,
     minor_drugs_per_visit=8.0,
 )
 ADMITTED = 0.58
@@ -71,11 +71,11 @@ def batch(numbers: range, codes: Catalogue, random_outcomes: bool, rng: np.rando
 def _people(numbers: range, rng: np.random.Generator) -> pl.DataFrame:
     """All days are already shifted, by a number of years that is each patient's own."""
     count = len(numbers)
-    admissions = np.minimum(1 + (3.4 * rng.pareto(2.65, count) ** 1.2).astype(int), MOST_ADMISSIONS)
+    admissions = np.minimum(1 + (3.42 * rng.pareto(2.65, count) ** 1.2).astype(int), MOST_ADMISSIONS)
     admissions *= rng.random(count) < ADMITTED
     first, last = day_number("2008-01-01"), day_number("2019-12-31")
-    span = (last - first) * (1 - 0.85 ** np.maximum(admissions - 1, 0)) * rng.uniform(0.4, 1, count)
-    real_entry = rng.uniform(first, last - span)
+    # Those with many admissions come early, to have room for them.
+    real_entry = rng.uniform(first, last - (last - first) * (1 - 0.8 ** np.maximum(admissions - 1, 0)))
     shift = np.round(YEAR * rng.integers(102, 190, count))
     age = 18 + 78 * rng.beta(np.where(admissions > 0, 1.8, 1.0), 1.9)
     return pl.DataFrame(
@@ -86,24 +86,20 @@ def _people(numbers: range, rng: np.random.Generator) -> pl.DataFrame:
             "entry": real_entry + shift,
             "frailty": rng.lognormal(0.1, 0.45, count),
             "admissions": admissions,
-            "span": span,
             "shift": shift,
         }
-    ).with_columns(seen_until=np.inf, truth_until=pl.col("shift") + last + 5 * YEAR)
+    ).with_columns(seen_until=pl.col("shift") + last, truth_until=pl.col("shift") + last + 5 * YEAR)
 
 
 def _plan(people: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
-    """Admissions come in bursts over each patient's span, the first at entry."""
+    """Gaps shorten from one admission to the next, and say nothing about how many are still to come."""
     patient = np.repeat(np.arange(people.height), people["admissions"])
-    gap = pl.when(pl.col("patient").is_first_distinct()).then(0).otherwise("gap")
-    progress = (pl.col("gap").cum_sum() / pl.col("gap").sum()).over("patient").fill_nan(0)
+    number = pl.int_range(pl.len())
+    days_since_entry = ((number > 0) * pl.col("gap") / (number + 2)).cum_sum().over("patient")
     return (
         people[patient]
-        .with_columns(patient=patient, gap=rng.lognormal(0, 1.3, len(patient)))
-        .with_columns(gap=gap)
-        .select(
-            "patient", day=pl.col("entry") + pl.col("span") * progress, inpatient=True, records_drugs=True
-        )
+        .with_columns(patient=patient, gap=rng.lognormal(6.0, 1.2, len(patient)))
+        .select("patient", day=pl.col("entry") + days_since_entry, inpatient=True, records_drugs=True)
     )
 
 
