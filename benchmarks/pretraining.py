@@ -39,8 +39,8 @@ def plain_layer(layer: Layer, queries: Tensor, inputs: Tensor, present: Tensor) 
     def dropout(vectors: Tensor) -> Tensor:
         return F.dropout(vectors, layer.dropout.p, layer.training)
 
-    projected = map(by_head, (layer.query(queries), layer.key(inputs), layer.value(inputs)))
-    mixed = F.scaled_dot_product_attention(*projected, attn_mask=present[:, None, None])  # type: ignore[misc]
+    asked, keys, values = map(by_head, (layer.query(queries), layer.key(inputs), layer.value(inputs)))
+    mixed = F.scaled_dot_product_attention(asked, keys, values, attn_mask=present[:, None, None])
     hidden = layer.attention_norm(queries + dropout(layer.output(mixed.transpose(1, 2).flatten(2))))
     return layer.output_norm(hidden + dropout(layer.feed_forward(hidden)))
 
@@ -49,7 +49,7 @@ def plain_encoding(encoder: Encoder, tokens: Tokens, layers: int | None = None) 
     """(patients, length, width) after so many layers, or after all."""
     embedding = encoder.embedding
     slots = embedding.slots(tokens.ids.shape[1])
-    vectors = F.embedding(tokens.ids, embedding.codes) + F.embedding(tokens.visits, slots)
+    vectors = F.embedding(tokens.ids, embedding.scale * embedding.codes) + F.embedding(tokens.visits, slots)
     vectors = F.dropout(vectors, embedding.dropout.p, encoder.training)
     for layer in encoder.stack[:layers]:
         vectors = plain_layer(layer, vectors, vectors, tokens.ids != PAD)

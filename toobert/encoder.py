@@ -53,7 +53,9 @@ class Dropout(nn.Dropout):
 class Embedding(nn.Module):
     def __init__(self, tokens: int, settings: ModelSettings) -> None:
         super().__init__()
-        self.codes = nn.Parameter(0.5 * torch.randn(tokens, settings.width))
+        # Small weights times a scale, as in the first transformer, learn faster than large weights.
+        self.scale = settings.width**0.5
+        self.codes = nn.Parameter(0.5 * torch.randn(tokens, settings.width) / self.scale)
         self.visit_numbers = nn.Parameter(torch.zeros(TRAINED_VISIT_NUMBERS, settings.width))
         self.dropout = Dropout(settings.dropout)
 
@@ -66,7 +68,7 @@ class Embedding(nn.Module):
 
     def forward(self, tokens: Tokens) -> Tensor:
         slots = self.slots(int(tokens.visits.max()) + 1).index_select(0, tokens.visits.flatten())
-        summed = self.codes.index_select(0, tokens.ids.flatten()).add_(slots)
+        summed = (self.scale * self.codes).index_select(0, tokens.ids.flatten()).add_(slots)
         return self.dropout(summed).unflatten(0, tokens.ids.shape)
 
 

@@ -36,9 +36,12 @@ def finetune(study: Study, pretrained: Pretrained, settings: Settings, work: Pat
     if not settings.model.fits(pretrained.settings.model):
         raise UserError("Fine-tuning cannot change the pretrained model's width, heads or depth.")
 
+    prevalence = float(np.average(study.labels, weights=study.weights * study.is_learned_from))
+
     def make_network() -> Classifier:
         network = Classifier(len(pretrained.vocabulary), settings.model)
         network.encoder.load_state_dict(pretrained.network.encoder.state_dict())
+        network.start_at_prevalence(prevalence)
         return network
 
     histories = pretrained.vocabulary.encode(study.labelled).recent(settings.model.history_limit)

@@ -1,5 +1,6 @@
 """The heads on the encoder: masked codes and order for pretraining, a Bi-GRU classifier for a task."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -32,6 +33,12 @@ class Pretrainer(nn.Module):
         self.order_reader = BiGRU(settings.width, ORDER_HIDDEN)
         self.order_head = nn.Linear(self.order_reader.output_width, 1)
 
+    @torch.no_grad()
+    def start_at_frequencies(self, codes: Tensor) -> None:
+        """Otherwise the first steps teach them to the encoder, which then gives every input one output."""
+        counts = torch.bincount(codes, minlength=self.code_head.out_features) + 0.5
+        self.code_head.bias.copy_(counts.log() - counts.log().mean())
+
     def forward(self, masked: Masked, swapped: Swapped | None) -> PretrainingOutputs:
         """Means over the masked codes and over the rows of `swapped`; zero where there are none."""
         vectors = self.encoder.at_columns(masked.tokens, masked.columns, masked.wanted)
@@ -54,8 +61,12 @@ class Classifier(nn.Module):
             Dropout(settings.dropout),
             nn.Linear(self.reader.output_width, CLASSIFIER_HIDDEN),
             nn.ReLU(),
-            nn.Linear(CLASSIFIER_HIDDEN, 1),
         )
+        self.output = nn.Linear(CLASSIFIER_HIDDEN, 1)
+
+    def start_at_prevalence(self, share: float) -> None:
+        """For the reason given at `Pretrainer.start_at_frequencies`."""
+        nn.init.constant_(self.output.bias, math.log(share / (1 - share)))
 
     def summarise(self, histories: Histories) -> Tensor:
         """One vector a patient, from the most recent visits."""
@@ -65,7 +76,7 @@ class Classifier(nn.Module):
         return self.reader(self.encoder.at_visits(lay_out(histories)), histories.visit_counts)
 
     def forward(self, histories: Histories) -> Tensor:
-        return self.head(self.summarise(histories)).flatten()
+        return self.output(self.head(self.summarise(histories))).flatten()
 
 
 def mean_visit_vectors(encoder: Encoder, histories: Histories) -> Tensor:

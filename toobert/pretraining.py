@@ -60,14 +60,15 @@ def untrained(vocabulary: Vocabulary, settings: Settings) -> Pretrained:
 
 def pretrain(cohort: Cohort, settings: Settings, work: Path, start: Pretrained | None = None) -> Pretrained:
     """Checkpoints go to `work`: a job that was finished there is loaded, and one that was killed goes on."""
+    device, histories = choose_device(settings.device), cohort.pretraining()
     network = untrained(cohort.vocabulary, settings).network
+    network.start_at_frequencies(histories.codes)
     if start is not None:
         if start.vocabulary.tokens != cohort.vocabulary.tokens or not start.settings.model.fits(
             settings.model
         ):
             raise UserError("A warm start needs a model with the same vocabulary, width, heads and depth.")
         network.load_state_dict(start.network.state_dict())
-    device, histories = choose_device(settings.device), cohort.pretraining()
     checkpoint = checkpoint_path(
         work,
         (settings.seed, settings.objective, settings.model.dropout, settings.pretraining),

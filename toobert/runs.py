@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
-from torch import nn
+from torch import Tensor, nn
 
 from ehrcommon.errors import UserError
 from toobert.checkpoints import digest, load_tensors, prefixed, save_tensors, under
@@ -86,7 +86,7 @@ def save_model(folder: Path, pretrained: Pretrained, record: Record, networks: l
     notes = {"belongs_to": belongs_to, "curves": pretrained.curves, "origin": pretrained.origin}
     save_tensors(folder / PRETRAINED, pretrained.network.state_dict(), notes)
     if networks:
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for place, network in enumerate(networks):
             tensors |= prefixed(str(place), network.state_dict())
         save_tensors(folder / FOLDS, tensors, {"belongs_to": belongs_to})

@@ -16,11 +16,11 @@ class _Section(BaseModel):
 
 
 class ModelSettings(_Section):
-    width: int = Field(36, ge=2, le=1024, multiple_of=2)
-    heads: int = Field(5, ge=1, le=32)
-    depth: int = Field(1, ge=1, le=24)
-    dropout: float = Field(0.1, ge=0, le=0.9)
-    history_limit: int = Field(512, ge=3, le=MAX_TOKENS)
+    width: int = Field(default=36, ge=2, le=1024, multiple_of=2)
+    heads: int = Field(default=5, ge=1, le=32)
+    depth: int = Field(default=1, ge=1, le=24)
+    dropout: float = Field(default=0.1, ge=0, le=0.9)
+    history_limit: int = Field(default=512, ge=3, le=MAX_TOKENS)
     classifier_reads: Literal["visits", "tokens"] = "visits"
 
     def fits(self, other: "ModelSettings") -> bool:
@@ -29,30 +29,30 @@ class ModelSettings(_Section):
 
 
 class Schedule(_Section):
-    epochs: int = Field(6, ge=1)
-    patience: int = Field(2, ge=1)
-    batch_size: int = Field(128, ge=1)
-    min_steps: int = Field(32, ge=1)
-    learning_rate: float = Field(2e-3, gt=0, le=1)
+    epochs: int = Field(default=6, ge=1)
+    patience: int = Field(default=2, ge=1)
+    batch_size: int = Field(default=128, ge=1)
+    min_steps: int = Field(default=32, ge=1)
+    learning_rate: float = Field(default=4e-3, gt=0, le=1)
     anneal: bool = True
-    layer_decay: float = Field(0.9, gt=0, le=1)
-    weight_decay: float = Field(0.015, ge=0, le=10)
+    layer_decay: float = Field(default=0.9, gt=0, le=1)
+    weight_decay: float = Field(default=0.015, ge=0, le=10)
     decoupled_weight_decay: bool = True
 
 
 class Pretraining(Schedule):
-    epochs: int = Field(12, ge=1)
-    patience: int = Field(4, ge=1)
-    learning_rate: float = Field(1e-2, gt=0, le=1)
-    layer_decay: float = Field(1.0, gt=0, le=1)
-    length_limit: int | None = Field(None, ge=3, le=MAX_TOKENS)
-    swap_rate: float = Field(0.5, gt=0, le=1)
-    mlm_weight: float = Field(1.0, ge=0)
-    order_weight: float = Field(1.0, ge=0)
+    epochs: int = Field(default=12, ge=1)
+    patience: int = Field(default=4, ge=1)
+    learning_rate: float = Field(default=1e-2, gt=0, le=1)
+    layer_decay: float = Field(default=1.0, gt=0, le=1)
+    length_limit: int | None = Field(default=None, ge=3, le=MAX_TOKENS)
+    swap_rate: float = Field(default=0.5, gt=0, le=1)
+    mlm_weight: float = Field(default=1.0, ge=0)
+    order_weight: float = Field(default=1.0, ge=0)
 
 
 class Settings(_Section):
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     objective: Literal["mlm", "rcs", "ccs", "rvs", "cvs"] = "rvs"
     labels: Literal["all", "finetune"] = "all"

@@ -57,7 +57,8 @@ def fit(network: nn.Module, job: Job, checkpoint: Path) -> Curve:
         if best_epoch(curve)["epoch"] == epoch:
             best = {name: weight.clone() for name, weight in network.state_dict().items()}
         if rank == 0:
-            _save(checkpoint, network, optimiser, best, curve)
+            state = {} if _is_finished(curve, job.schedule) else _state(network, optimiser)
+            save_tensors(checkpoint, prefixed("best", best) | state, curve)
         console.print(f"{job.title}, epoch {epoch}: {describe(curve[-1])}")
 
     network.load_state_dict(best)
@@ -133,13 +134,11 @@ def _measure(network: nn.Module, job: Job) -> dict[str, Any]:
     return shared[0]
 
 
-def _save(
-    path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, best: dict[str, Tensor], curve: Curve
-) -> None:
-    tensors = prefixed("last", network.state_dict()) | prefixed("best", best)
+def _state(network: nn.Module, optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
+    tensors = prefixed("last", network.state_dict())
     for name, weight in network.named_parameters():
         tensors |= prefixed(f"optimiser/{name}", optimiser.state.get(weight, {}))
-    save_tensors(path, tensors, curve)
+    return tensors
 
 
 def _resume(
@@ -152,7 +151,7 @@ def _resume(
     except DamagedFile:
         console.print(f"The checkpoint {path} is damaged, so this part starts again.")
         return [], {}
-    network.load_state_dict(under("last", tensors))
+    network.load_state_dict(under("last", tensors) or under("best", tensors))
     for name, weight in network.named_parameters():
         state = under(f"optimiser/{name}", tensors)
         optimiser.state[weight] = {key: value.to(weight.device) for key, value in state.items()}

@@ -196,7 +196,8 @@ def test_a_tiny_cohort_trains_and_reports_an_undefined_auc(patients, tmp_path):
 
     toobert.train(write_cohort(tmp_path / "cohort", patients, edit=edit), tmp_path / "run", QUICK)
     metrics = json.loads((tmp_path / "run" / "metrics.json").read_bytes())
-    assert metrics["models"]["toobert"]["auc"] is None
+    assert [model["auc"] for model in metrics["models"].values()] == [None] * len(metrics["models"])
+    assert "undefined" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
     scores = toobert.predict(tmp_path / "run", tmp_path / "cohort")["score"].to_numpy()
     assert len(scores) == patients
     assert np.isfinite(scores).all()
