@@ -45,6 +45,13 @@ class Ranking:
         counts = np.array([self.disclosure.count(len(side)) for side in sides], dtype=float)
         return counts * [side.sum() / max(len(side), 1) for side in sides]
 
+    def alarms(self, thresholds: np.ndarray) -> np.ndarray:
+        """Cases and controls at or above each threshold: (2, thresholds), NaN where either are few."""
+        flagged = np.searchsorted(-self.scores, -thresholds, "right")
+        found = np.concatenate([[0], self.labels.cumsum()])[flagged]
+        shown = np.reshape([self.shown(0, end) for end in flagged], (-1, 2)).T
+        return np.where(np.minimum(found, flagged - found) >= self.smallest_group, shown, np.nan)
+
     def group_ends(self, most_groups: int) -> list[int]:
         """Every group holds at least `smallest_group` cases and as many controls. Ties stay together."""
         ends = np.flatnonzero(np.diff(self.scores, append=-np.inf)) + 1
@@ -67,9 +74,14 @@ class Ranking:
 
 def ranking_curve(ranking: Ranking) -> Curve | None:
     """The points of the ROC and precision-recall curves. None if there are too few patients."""
-    if not (ends := ranking.group_ends(RANKING_GROUPS)):
+    patients, smallest = len(ranking.scores), ranking.smallest_group
+    # Steps are shortest among the highest scores, where the curves bend.
+    ends = np.unique(np.linspace(0, 1, RANKING_GROUPS + 1) ** 2 * patients // smallest).astype(int) * smallest
+    ends = ends[(ends > 0) & (ends <= patients - smallest)]
+    alarms = ranking.alarms(np.unique([*ranking.scores[ends - 1], -np.inf])[::-1])
+    cases, controls = alarms[:, ~np.isnan(alarms[0])]
+    if len(cases) < 2:
         return None
-    cases, controls = np.transpose([ranking.shown(0, end) for end in ends])
     return _curve(
         sensitivity=cases / cases[-1],
         false_positive_rate=controls / controls[-1],
@@ -95,12 +107,10 @@ def decision_curve(ranking: Ranking) -> Curve | None:
         return None
     everyone = cases + controls
     thresholds = np.linspace(0, min(0.9, round(4 * cases / everyone, 2) + 0.01), THRESHOLDS + 1)[1:]
-    flagged = np.searchsorted(-ranking.scores, -thresholds, "right")
-    found = np.concatenate([[0], ranking.labels.cumsum()])[flagged]
-    is_shown = np.minimum(found, flagged - found) >= ranking.smallest_group
-    if not is_shown.any():
+    alarms = ranking.alarms(thresholds)
+    if not (is_shown := ~np.isnan(alarms[0])).any():
         return None
-    true_alarms, false_alarms = np.transpose([ranking.shown(0, end) for end in flagged[is_shown]])
+    true_alarms, false_alarms = alarms[:, is_shown]
     odds = (thresholds / (1 - thresholds))[is_shown]
     return _curve(
         threshold=thresholds[is_shown],

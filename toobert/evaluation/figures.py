@@ -45,7 +45,9 @@ def style() -> AbstractContextManager[None]:
             "font.size": 9,
             "legend.fontsize": 8,
             "legend.frameon": False,
-            "lines.markersize": 3.5,
+            "legend.handlelength": 3,
+            "lines.linewidth": 1.2,
+            "lines.markersize": 3,
             "svg.fonttype": "none",
             "svg.hashsalt": "toobert",
             # A task's name is the user's text, and a dollar sign in it starts no formula.

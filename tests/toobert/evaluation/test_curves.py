@@ -16,9 +16,9 @@ def ranking_of(patients, seed=0, digits=9, hide_up_to=10):
 
 
 @given(st.integers(0, 1500), st.integers(0, 99), st.sampled_from([0, 1, 9]), st.sampled_from([0, 10, 35]))
-def test_every_step_holds_more_cases_and_controls_than_are_hidden(patients, seed, digits, hide_up_to):
+def test_every_calibration_group_holds_more_cases_and_controls_than_are_hidden(patients, seed, digits, hide_up_to):
     ranking = ranking_of(patients, seed, digits, hide_up_to)
-    ends = ranking.group_ends(40)
+    ends = ranking.group_ends(10)
     for labels in np.split(ranking.labels, ends)[:-1]:
         assert min(labels.sum(), (1 - labels).sum()) > hide_up_to
     assert all(ranking.scores[end - 1] > ranking.scores[end] for end in ends[:-1])
