@@ -133,14 +133,18 @@ class Encoder(nn.Module):
         return self.layers[-1](queries, wanted, inputs, present)
 
     def at_visits(self, tokens: Tokens) -> Tensor:
-        """A vector for every visit, end to end. Its query is the mean of the visit's tokens."""
+        """A vector for every visit, end to end: its tokens are pooled before the last layer, not after it."""
         inputs, present = self._last_inputs(tokens)
         patients, slots = len(inputs), int(tokens.visits.max().clamp(min=1)) + 1
         slot = (tokens.visits + slots * torch.arange(patients, device=inputs.device)[:, None]).flatten()
         sums = inputs.new_zeros(patients * slots, inputs.shape[2]).index_add_(0, slot, inputs.flatten(0, 1))
-        sizes = torch.bincount(slot, minlength=patients * slots).view(patients, slots)[:, 1:]
-        queries = sums.view(patients, slots, -1)[:, 1:] / sizes.clamp(min=1)[:, :, None]
-        return self.layers[-1](queries, sizes > 0, inputs, present)
+        sizes = torch.bincount(slot, minlength=patients * slots).view(patients, slots, 1)[:, 1:]
+        # A plain mean would shrink the codes of a large visit beside the visit number that they share.
+        shared = self.embedding.slots(slots)[1:]
+        own = sums.view(patients, slots, -1)[:, 1:] - sizes * shared
+        return self.layers[-1](
+            shared + own / sizes.clamp(min=1).to(own.dtype).sqrt(), sizes[:, :, 0] > 0, inputs, present
+        )
 
     @torch.no_grad()
     def attention(self, patient: Histories) -> tuple[Tensor, Tensor, Tensor]:

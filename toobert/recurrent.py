@@ -16,7 +16,7 @@ class BiGRU(nn.Module):
         self.output_width = 4 * hidden
 
     def forward(self, vectors: Tensor, counts: Tensor) -> Tensor:
-        """Both directions' last and mean states, for sequences laid end to end in (steps, width)."""
+        """Both directions' last and highest states, for sequences laid end to end in (steps, width)."""
         summary = vectors.new_zeros(len(counts), self.output_width, dtype=self.gru.weight_hh_l0.dtype)
         if not len(vectors):
             return summary
@@ -32,9 +32,12 @@ class BiGRU(nn.Module):
             run = self.library_states if vectors.is_cuda else self.joint_states
             states = run(vectors.to(summary.dtype), reading, sizes).transpose(0, 1).flatten(1)
         ends = (steps_left == 0).nonzero().flatten()
-        last, total = summary.chunk(2, dim=1)
+        last, highest = summary.chunk(2, dim=1)
         last = last.index_copy(0, row[ends], states.index_select(0, ends))
-        return torch.cat([last, total.index_add(0, row, states) / counts.clamp(min=1)[:, None]], dim=1)
+        highest = highest.scatter_reduce(
+            0, row[:, None].expand_as(states), states, "amax", include_self=False
+        )
+        return torch.cat([last, highest], dim=1)
 
     def library_states(self, vectors: Tensor, reading: Tensor, sizes: Tensor) -> Tensor:
         """(directions, steps, hidden), each direction in the order in which it read. cuDNN's way."""

@@ -15,7 +15,7 @@ from ehrcommon.errors import UserError
 from tests.toobert.cohorts import RISK_CODES, write_cohort
 from toobert.cli import app
 
-QUICK = "[pretraining]\nepochs = 1\nmin_steps = 4\n[finetuning]\nepochs = 2\nmin_steps = 16\n"
+QUICK = "[pretraining]\nepochs = 1\nmin_steps = 4\n[finetuning]\nepochs = 3\nmin_steps = 16\n"
 
 
 def command(*arguments):

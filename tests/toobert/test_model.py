@@ -39,14 +39,16 @@ def histories():
 
 def plain_summary(reader, sequences):
     states, last = reader.gru(pack_sequence(sequences, enforce_sorted=False))
-    return torch.cat([*last, torch.stack([steps.mean(0) for steps in unpack_sequence(states)])], dim=1)
+    return torch.cat([*last, torch.stack([steps.amax(0) for steps in unpack_sequence(states)])], dim=1)
 
 
 def plain_visits(encoder, histories):
     tokens = lay_out(histories)
     inputs = plain_encoding(encoder, tokens, layers=-1)
     members = F.one_hot(tokens.visits)[:, :, 1:].mT.double()
-    queries = members @ inputs / members.sum(2, keepdim=True).clamp(min=1)
+    slots = encoder.embedding.slots(members.shape[1] + 1)
+    sums = members @ (inputs - slots[tokens.visits])
+    queries = slots[1:] + sums / members.sum(2, keepdim=True).clamp(min=1).sqrt()
     outputs = plain_layer(encoder.stack[-1], queries, inputs, tokens.ids != PAD)
     return [row[:count] for row, count in zip(outputs, histories.visit_counts, strict=True)]
 
