@@ -1,7 +1,7 @@
 """A DuckDB connection that keeps to its memory limit, and runs the steps in `sql/`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -56,9 +56,13 @@ def connect(beside: Path, memory_limit: str | None = None) -> Iterator[DuckDBPyC
             raise UserError(str(error)) from None
 
 
+def sql_of(step: str) -> str:
+    return files("ehrprep.sql").joinpath(f"{step}.sql").read_text(encoding="utf-8")
+
+
 def run(connection: DuckDBPyConnection, *steps: str) -> DuckDBPyConnection:
     for step in steps:
-        connection.execute(files("ehrprep.sql").joinpath(f"{step}.sql").read_text(encoding="utf-8"))
+        connection.execute(sql_of(step))
     return connection
 
 
@@ -80,3 +84,22 @@ def view_parquet(connection: DuckDBPyConnection, view: str, *paths: Path) -> Non
 def records(result: DuckDBPyConnection) -> list[dict[str, Any]]:
     names = [column[0] for column in result.description]
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
+@contextmanager
+def shard_scope(connection: DuckDBPyConnection, schema: str, keep: Collection[str] = ()) -> Iterator[None]:
+    """Steps run inside see one shard's tables, and the shared ones. Only those in `keep` outlast the block."""
+    connection.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}; SET search_path = '{schema},main'")
+    yield
+    made = "SELECT table_name FROM duckdb_tables() WHERE schema_name = ?"
+    for (table,) in connection.execute(made, [schema]).fetchall():
+        if table not in keep:
+            connection.execute(f"DROP TABLE {schema}.{table}")
+    connection.execute("SET search_path = 'main'")
+
+
+def gather(connection: DuckDBPyConnection, *tables: str) -> None:
+    """Adds a shard's rows to the shared table `all_<table>`."""
+    for table in tables:
+        connection.execute(f"CREATE TABLE IF NOT EXISTS main.all_{table} AS FROM {table} LIMIT 0")
+        connection.execute(f"INSERT INTO main.all_{table} FROM {table}")

@@ -172,7 +172,9 @@ def load_task(
     return loaded.model_copy(update={"outcome": loaded.outcome.model_copy(update=confirmed)})
 
 
-def _with_horizon(content: dict[str, Any], index_date: date | str | None, months: int | None) -> dict[str, Any]:
+def _with_horizon(
+    content: dict[str, Any], index_date: date | str | None, months: int | None
+) -> dict[str, Any]:
     horizon = content.get("horizon")
     if not isinstance(horizon, dict):
         # A next-visit minimum counts future visits too, and would keep only the sickest here.

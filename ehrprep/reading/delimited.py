@@ -1,10 +1,8 @@
 """Delimited text, plain or compressed, with every line accounted for."""
 
 import csv
-import lzma
 import re
 import zipfile
-import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -15,7 +13,6 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import webencodings
-from isal import isal_zlib
 from pyarrow import csv as arrow_csv
 from xopen import xopen
 
@@ -26,7 +23,6 @@ BLOCKS_IN_BATCH = 16
 MOST_BROKEN_LINES = 100_000
 TAIL_CHARACTERS = 200
 HEADER_WITHIN_LINES = 50
-DAMAGED_STREAM = (OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 NOT_A_ROW = "a note or blank line"
 WRONG_WIDTH = "another number of fields than the header has"
@@ -36,8 +32,8 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 class DelimitedText:
-    def __init__(self, path: Path, is_expected: Callable[[str], bool], quoted: bool) -> None:
-        self.path, self.quoted = path, quoted
+    def __init__(self, path: Path, is_expected: Callable[[str], bool], quoted: bool | None) -> None:
+        self.path = path
         with self._open() as stream:
             head, _ = webencodings.decode(stream.read(LONGEST_LINE), "utf-8")
         lines = _LINE_END.split(head, HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]
@@ -54,6 +50,7 @@ class DelimitedText:
         self.header_line, self.separator, self.header = max(
             splits, key=lambda split: (sum(map(is_expected, split[2])), -split[0], len(split[2]))
         )
+        self.quoted = self.separator != "\t" if quoted is None else quoted
 
     def _open(self) -> IO[bytes]:
         if self.path.suffix.lower() != ".zip":

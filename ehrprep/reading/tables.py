@@ -1,6 +1,9 @@
 """One table in one file, whatever its format, read in batches."""
 
+import lzma
 import re
+import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +12,10 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from isal import isal_zlib
 
 from ehrcommon.errors import UserError
-from ehrprep.reading.delimited import DAMAGED_STREAM, DelimitedText
+from ehrprep.reading.delimited import DelimitedText
 
 BATCH_ROWS = 500_000
 _EXTENSION = re.compile(
@@ -79,6 +83,12 @@ class Table:
     def counts_days_from_1960(self) -> bool:
         return isinstance(self._reader, _SasOrStata)
 
+    def place_of(self, row: int) -> str:
+        """Where a message should point for a row of `read`, counted from zero."""
+        if isinstance(self._reader, DelimitedText) and not self.skipped.total():
+            return f"line {self._reader.header_line + row + 2}"
+        return f"row {row + 1}"
+
     def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """The columns in the types that the file gives them. Text files give untrimmed text."""
         for column in columns:
@@ -109,15 +119,21 @@ def trimmed(values: pl.Series) -> pl.Series:
 
 
 # The libraries' own messages may quote a patient's row, so they are never passed on.
-_DAMAGED = (*DAMAGED_STREAM, pa.ArrowException, pl.exceptions.PolarsError, RuntimeError, ValueError)
+_DAMAGED: tuple[type[Exception], ...] = (
+    *(OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+    *(pa.ArrowException, pl.exceptions.PolarsError, RuntimeError, ValueError),
+)
 
 
 def _damaged(path: Path) -> UserError:
     return UserError(f"{path} is damaged, cut short, or not in the format that its name says. Copy it again.")
 
 
-def open_table(path: Path, expect: Collection[str] = (), quoted: bool = True) -> Table:
-    """In a text file, the header is the line that holds most of the column names in `expect`."""
+def open_table(path: Path, expect: Collection[str] = (), quoted: bool | None = True) -> Table:
+    """In a text file, the header is the line that holds most of the column names in `expect`.
+
+    With `quoted` None, a tab-separated file is taken to be unquoted, and any other to be quoted.
+    """
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
     # A file that may not be read should say so, and not look damaged.

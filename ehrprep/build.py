@@ -1,0 +1,194 @@
+"""A build from start to end: source, events, cohort files, validation, report."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from ehrcommon.cohort_format import read_manifest, read_table
+from ehrcommon.errors import UserError
+from ehrcommon.folders import replacing_folder
+from ehrprep import icd
+from ehrprep.cohort.attrition import attrition_table, count_attrition
+from ehrprep.cohort.manifest import describe_cohort, write_manifest
+from ehrprep.cohort.plan import Plan, Trained, make_plan
+from ehrprep.cohort.steps import Steps
+from ehrprep.database import bind, connect, working_bytes
+from ehrprep.ingest.cache import Cache, digests
+from ehrprep.ingest.events import Events, ingest
+from ehrprep.ingest.parsing import last_plausible_year
+from ehrprep.quality.checks import SUITE_FILE
+from ehrprep.quality.engine import Engine, evaluate
+from ehrprep.quality.report import write_report
+from ehrprep.quality.validation import Validation, validate, write_suite
+from ehrprep.reading.yaml_files import validated
+from ehrprep.sources import find_source
+from ehrprep.sources.layout import Source
+from ehrprep.sources.people import CONFIRMED_CASES
+from ehrprep.task import Task
+
+# Past this share, new patients' records are not of the kind that the model knows.
+MOST_UNKNOWN_TOKENS = 0.25
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a build runs, and the user's own look-up tables."""
+
+    drug_map: Path | None = None
+    ndc_directory: Path | None = None
+    icd_map: Path | None = None
+    memory_limit: str | None = None
+    cache: bool = True
+    hide_up_to: int = 10
+    progress: Callable[[str], None] = lambda _: None
+    engine: Engine = evaluate
+
+
+@dataclass(frozen=True)
+class Cohort:
+    folder: Path
+    manifest: dict[str, Any]
+    # Included patients by label. None counts the censored, and those who are only to be scored.
+    labels: Counter[int | None]
+    validation: Validation
+    attention: list[str]
+    ignored_files: list[str]
+
+
+def build_cohort(task: Task, source: Path, out: Path, options: Options = Options()) -> Cohort:
+    return _build(task, source, out, options, None)
+
+
+def build_for_scoring(
+    like: Path,
+    source: Path,
+    out: Path,
+    index_date: date | None = None,
+    options: Options = Options(),
+) -> Cohort:
+    """Histories of patients who have no label yet, with the rules and vocabulary of the cohort `like`."""
+    if like.resolve() == out.resolve():
+        raise UserError("--out must not be the cohort given to --like.")
+    manifest = read_manifest(like)
+    task = validated(Task, manifest["task"], f"The task in {like}")
+    trained = Trained(
+        pl.DataFrame(read_table(like, "vocabulary")), manifest["last_visits"], index_date, manifest["source"]
+    )
+    return _build(task, source, out, options, trained)
+
+
+def _build(task: Task, source_path: Path, out: Path, options: Options, trained: Trained | None) -> Cohort:
+    working_bytes(options.memory_limit)
+    source = find_source(source_path)
+    if task.outcome.confirmed_cases and not trained:
+        source.add(CONFIRMED_CASES, task.outcome.confirmed_cases)
+    if source.problems:
+        raise UserError("\n".join(source.problems))
+    plan = make_plan(task, source, icd.read_user_map(options.icd_map) if options.icd_map else None, trained)
+
+    with replacing_folder(out, "cohort") as draft, TemporaryDirectory(dir=draft) as scratch:
+        inputs, events = _events(source, out, Path(scratch), options)
+        with connect(Path(scratch, "cohort"), options.memory_limit) as connection:
+            bind(connection, **plan.variables(source, events.summary))
+            Steps(connection, events, plan, draft, options.progress).run_all()
+            manifest = describe_cohort(connection, source, events.summary, plan) | {"inputs": inputs}
+            manifest["attrition"], labels = count_attrition(connection, plan)
+            _refuse_useless(manifest, labels, plan)
+        with connect(Path(scratch, "checks"), options.memory_limit) as connection:
+            validation = _validated(connection, draft, out, manifest, options)
+            options.progress("Writing the report")
+            report = write_report(draft, validation, options.hide_up_to, connection)
+    return Cohort(
+        out, manifest, labels, validation, report.attention, [source.name_of(path) for path in source.ignored]
+    )
+
+
+def _events(
+    source: Source, out: Path, scratch: Path, options: Options
+) -> tuple[list[dict[str, Any]], Events]:
+    """The manifest's `inputs`, and the events: from the cache, or else from the files."""
+    options.progress("Fingerprinting the source")
+    lookups = {
+        "drug map": options.drug_map,
+        "NDC directory": options.ndc_directory,
+        "ICD map": options.icd_map,
+    }
+    files = [(item.layout.name, item.table.path) for item in source.inputs]
+    files += [("vocabulary", path) for path in source.lookups]
+    files += [(name, path) for name, path in lookups.items() if path]
+    before = [path.stat() for _, path in files]
+    inputs = [
+        {"table": table, "file": source.name_of(path), "bytes": stat.st_size, "sha256": digest}
+        for (table, path), stat, digest in zip(files, before, digests(path for _, path in files), strict=True)
+    ]
+    budget = working_bytes(options.memory_limit)
+    made_from = [inputs, source.kind, source.settings.model_dump(), last_plausible_year(source.kind), budget]
+    cache = Cache(out, made_from) if options.cache else None
+    if cache and (events := cache.find()):
+        return inputs, events
+    with connect(scratch / "source", options.memory_limit) as connection:
+        events = ingest(
+            connection, source, scratch, budget, options.drug_map, options.ndc_directory, options.progress
+        )
+    for (_, path), stat in zip(files, before, strict=True):
+        if _version(path.stat()) != _version(stat):
+            raise UserError(f"{path} changed while it was read. Build again when it is complete.")
+    return inputs, cache.keep(events) if cache else events
+
+
+def _version(stat: os.stat_result) -> tuple[int, int]:
+    return stat.st_size, stat.st_mtime_ns
+
+
+def _refuse_useless(manifest: dict[str, Any], labels: Counter[int | None], plan: Plan) -> None:
+    attrition, rare = manifest["attrition"], manifest["measurements"]["tokens_dropped_as_rare"]
+    if plan.trained and rare["numerator"] > MOST_UNKNOWN_TOKENS * rare["denominator"]:
+        problem = (
+            f"{rare['numerator']:,} of {rare['denominator']:,} tokens are not in the trained cohort's vocabulary. "
+            "Do the two sources use the same coding systems and maps?"
+        )
+    elif rare["numerator"] and rare["numerator"] == rare["denominator"]:
+        problem = f"No token stands in {plan.task.min_code_count} visits of non-test patients. Lower --min-code-count."
+    elif not labels.total():
+        last = next(step for step in attrition if step["remaining"] == 0)
+        advice = " Lower --min-visits." * (last["rule"] == "too_few_visits" and plan.task.min_visits != 1)
+        problem = f"Every patient is excluded, the last of them by the rule {last['rule']}: {last['description']}.{advice}"
+    elif not plan.trained and not (labels[1] and labels[0]):
+        problem = f"The task {plan.task.name} has no {'controls' if labels[1] else 'cases'} in this source."
+        if labels[None]:
+            problem += f" {labels[None]:,} patients are censored: does follow-up last as long as the horizon?"
+    else:
+        return
+    raise UserError(f"{problem}\n\n{attrition_table(attrition)}")
+
+
+def _validated(
+    connection: DuckDBPyConnection, draft: Path, out: Path, manifest: dict[str, Any], options: Options
+) -> Validation:
+    options.progress("Validating")
+    write_manifest(draft, manifest)
+    # The user may have changed thresholds or added expectations to the cohort that this one replaces.
+    if (out / SUITE_FILE).is_file():
+        shutil.copyfile(out / SUITE_FILE, draft / SUITE_FILE)
+    else:
+        write_suite(draft)
+    validation = validate(draft, connection, options.engine)
+    if not validation.passed:
+        objections = (
+            f"  {result.description}: {result.error or f'{result.numerator} of {result.denominator}'}. {result.advice}"
+            for result in validation.results
+            if result.stops
+        )
+        raise UserError("\n".join(["The cohort failed validation, and was not saved.", *objections]))
+    manifest["checks"] = validation.to_json()
+    write_manifest(draft, manifest)
+    return validation

@@ -1,0 +1,213 @@
+"""The `ehrprep` command. Libraries are imported inside each command, so that `--help` is quick."""
+
+import json
+import shlex
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from ehrcommon.errors import UserError, run_command_line
+
+if TYPE_CHECKING:
+    from ehrprep.build import Cohort
+
+app = typer.Typer(
+    help="Raw hospital and register tables to a validated cohort.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback's local variables could hold patient data.
+    pretty_exceptions_enable=False,
+)
+
+CohortFolder = Annotated[Path, Argument(help="A folder made by build-cohort.")]
+SourceFolder = Annotated[Path, Option(help="The folder of raw tables, or the YAML file that describes them.")]
+HideUpTo = Annotated[int, Option(min=0, help="The report hides counts from 1 to this.")]
+
+
+@app.command()
+def simulate(
+    kind: Annotated[Literal["mdc", "mimic4"], Argument(help="A Swedish register delivery, or MIMIC-IV.")],
+    out: Path = Path("data"),
+    patients: Annotated[int | None, Option(help="By default 29,700 for mdc and 20,000 for mimic4.")] = None,
+    seed: int = 0,
+    file_format: Annotated[
+        str | None,
+        Option(
+            "--format",
+            help="mdc: parquet, sas7bdat, dta, tsv, csv, tsv.gz, csv.gz. mimic4: csv.gz, csv, parquet.",
+        ),
+    ] = None,
+    random_outcomes: Annotated[
+        bool, Option("--random-outcomes", help="Nothing predicts the outcomes.")
+    ] = False,
+    emigration_rate: Annotated[float, Option(help="Per person and year. It censors follow-up.")] = 0.001,
+) -> None:
+    """Write simulated raw tables, with their true risks."""
+    from ehrprep.simulate import simulate
+
+    summary = simulate(kind, out, patients, seed, file_format, random_outcomes, emigration_rate)
+    print(f"Simulated {summary.patients:,} patients: {sum(summary.rows.values()):,} rows in {out}.")
+    source = f" --source {shlex.quote(str(out))}" * (out != Path("data"))
+    print(f"\nNext: ehrprep build-cohort --task {'ad' if kind == 'mdc' else 'hf'}{source}")
+
+
+@app.command()
+def inspect(
+    source: SourceFolder = Path("data"),
+    every_row: Annotated[bool, Option("--all", help="Read large files to their end.")] = False,
+) -> None:
+    """Show which files and columns are recognised, and what cannot be read."""
+    from ehrprep.inspection import Inspection
+
+    inspection = Inspection(source, every_row)
+    print(inspection, end="\n\n", flush=True)
+    if inspection.problems:
+        raise UserError("\n".join(inspection.problems))
+    print("Nothing here would stop a build.")
+
+
+@app.command()
+def build_cohort(
+    task: Annotated[
+        str | None,
+        Option(help="hf, ad, pls, their -paper forms, readmission-30d, mortality-1y, or a YAML file."),
+    ] = None,
+    source: SourceFolder = Path("data"),
+    out: Annotated[Path | None, Option(help="By default cohorts/TASK.")] = None,
+    min_visits: Annotated[int | None, Option(help="Visits that a patient needs.")] = None,
+    min_code_count: Annotated[int | None, Option(help="Visits that a token needs. By default 20.")] = None,
+    matching: Annotated[Literal["length", "paper", "none"] | None, Option(help="By default length.")] = None,
+    window_months: Annotated[int | None, Option(help="The length of a register visit. By default 6.")] = None,
+    index_date: Annotated[
+        datetime | None, Option(formats=["%Y-%m-%d", "%Y%m%d"], metavar="DATE", help="Predict from this day.")
+    ] = None,
+    horizon_months: Annotated[int | None, Option(help="Predict this far past the index date.")] = None,
+    seed: Annotated[int | None, Option(help="Decides the split, matching and folds. By default 0.")] = None,
+    like: Annotated[
+        Path | None, Option(help="Build histories to score, with this cohort's rules and vocabulary.")
+    ] = None,
+    drug_map: Annotated[Path | None, Option(help="Your table from NDC or drug name to ATC.")] = None,
+    ndc_directory: Annotated[Path | None, Option(help="The FDA NDC directory's product.txt.")] = None,
+    icd_map: Annotated[Path | None, Option(help="Your table with the columns icd9 and icd10.")] = None,
+    memory_limit: Annotated[str | None, Option(metavar="SIZE", help="By default 2GiB.")] = None,
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")] = False,
+    hide_up_to: HideUpTo = 10,
+) -> None:
+    """Build a cohort, validate it and write its data quality report."""
+    from ehrprep.quality.engine import started_early
+
+    rules = {"min_visits": min_visits, "min_code_count": min_code_count, "matching": matching}
+    rules |= {"window_months": window_months, "seed": seed, "horizon_months": horizon_months}
+    if (task is None) == (like is None):
+        raise UserError("Give either --task, or --like to score new patients.")
+    if like and set(rules.values()) != {None}:
+        raise UserError("With --like, the rules are the trained cohort's. Only --index-date can differ.")
+    with started_early() as engine:
+        from rich.console import Console
+        from rich.text import Text
+
+        from ehrprep import build
+        from ehrprep.task import load_task
+
+        console, day = Console(stderr=True), index_date.date() if index_date else None
+        with console.status("Starting") as status:
+
+            def progress(doing: str) -> None:
+                status.update(Text(doing)) if console.is_terminal else console.out(doing, highlight=False)
+
+            options = build.Options(
+                drug_map, ndc_directory, icd_map, memory_limit, not no_cache, hide_up_to, progress, engine
+            )
+            if like:
+                out = out or Path("to-score", like.resolve().name)
+                cohort = build.build_for_scoring(like, source, out, day, options)
+            else:
+                loaded = load_task(str(task), day, **rules)  # type: ignore[arg-type]
+                cohort = build.build_cohort(loaded, source, out or Path("cohorts", loaded.name), options)
+    _print_result(cohort)
+
+
+def _print_result(cohort: "Cohort") -> None:
+    from ehrprep.cohort.attrition import attrition_table
+
+    labels, folder = cohort.labels, shlex.quote(str(cohort.folder))
+    if ignored := cohort.ignored_files:
+        print(f"\nIgnored: {', '.join(ignored[:8])}{f' and {len(ignored) - 8} more' * (len(ignored) > 8)}")
+    print(f"\n{attrition_table(cohort.manifest['attrition'])}\n")
+    is_scoring = cohort.manifest["purpose"] == "scoring"
+    if not is_scoring:
+        censored = f", with {labels[None]:,} censored" * bool(labels[None])
+        print(f"{labels[1]:,} cases and {labels[0]:,} controls{censored}.", end=" ")
+    print(cohort.validation.summary(), *(f"- {sentence}" for sentence in cohort.attention), sep="\n")
+    print(f"Report: {cohort.folder / 'report.html'}")
+    print(
+        f"\nNext: toobert predict RUN {folder} --out scores.parquet"
+        if is_scoring
+        else f"\nNext: toobert train {folder}"
+    )
+
+
+@app.command()
+def validate(
+    cohort: CohortFolder,
+    as_json: Annotated[bool, Option("--json", help="Print JSON for a pipeline.")] = False,
+) -> None:
+    """Check a cohort against its saved suite. Exits with 1 if a check fails or cannot run."""
+    from ehrprep.quality.engine import started_early
+
+    with started_early() as engine:
+        from rich.console import Console
+
+        from ehrprep.quality.validation import validate
+
+        validation = validate(cohort, engine=engine)
+    if as_json:
+        print(json.dumps({"passed": validation.passed, "checks": validation.to_json()}, indent=2))
+    else:
+        Console().print(validation.table(with_passes=True), validation.summary())
+    raise typer.Exit(0 if validation.passed else 1)
+
+
+@app.command()
+def report(cohort: CohortFolder, hide_up_to: HideUpTo = 10) -> None:
+    """Write a cohort's data quality report again."""
+    from ehrprep.quality.engine import started_early
+
+    with started_early() as engine:
+        from ehrprep.quality.report import write_report
+        from ehrprep.quality.validation import validate
+
+        written = write_report(cohort, validate(cohort, engine=engine), hide_up_to)
+    print(*(f"- {sentence}" for sentence in written.attention), f"Report: {cohort / 'report.html'}", sep="\n")
+
+
+@app.command()
+def show(cohort: CohortFolder, patient: Annotated[str, Option(help="The patient's id.")]) -> None:
+    """Print one patient's timeline, and the rule that included or excluded them."""
+    from ehrprep.timeline import show_patient
+
+    print(show_patient(cohort, patient))
+
+
+@app.command()
+def export(
+    cohort: CohortFolder,
+    out: Annotated[Path | None, Option(help="By default meds/COHORT.")] = None,
+    whole_records: Annotated[
+        bool,
+        Option("--whole-records", help="Include what the task cut or removed. A model could then cheat."),
+    ] = False,
+) -> None:
+    """Write a cohort as MEDS data, labels and splits."""
+    from ehrprep.export import export_meds
+
+    out = out or Path("meds", cohort.resolve().name)
+    export_meds(cohort, out, whole_records)
+    print(f"Wrote {out}.")
+
+
+def main() -> None:
+    run_command_line(app)

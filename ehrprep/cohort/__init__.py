@@ -1,0 +1,1 @@
+"""Events and a task to the files of a cohort folder. The rules are in `sql/`; this binds values and runs them."""

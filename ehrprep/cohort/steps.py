@@ -1,0 +1,123 @@
+"""The SQL steps in order. Each patient's own rules run shard by shard, and the two that compare patients between."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from ehrprep import drugs, icd
+from ehrprep.cohort.files import CohortFile
+from ehrprep.cohort.plan import GEMS, Plan
+from ehrprep.database import gather, load, run, shard_scope, view_parquet
+from ehrprep.ingest.events import SHARD_TABLES, Events
+
+
+class Steps:
+    def __init__(
+        self,
+        connection: DuckDBPyConnection,
+        events: Events,
+        plan: Plan,
+        folder: Path,
+        progress: Callable[[str], None],
+    ) -> None:
+        self.connection, self.events, self.plan, self.folder, self.progress = (
+            connection,
+            events,
+            plan,
+            folder,
+            progress,
+        )
+        self.visits = "visits/stays" if plan.visit_unit == "stay" else "visits/windows"
+
+    def run_all(self) -> None:
+        self._tokens()
+        self._vocabulary()
+        self._candidates()
+        self._matching()
+        self._histories()
+
+    def _run(self, *steps: str) -> DuckDBPyConnection:
+        return run(self.connection, *steps)
+
+    def _shards(self, doing: str, keep: tuple[str, ...] = ()) -> Iterator[int]:
+        shards = self.events.summary["shards"]
+        for shard in range(shards):
+            self.progress(doing + f" ({shard + 1} of {shards})" * (shards > 1))
+            with shard_scope(self.connection, f"shard_{shard}", keep):
+                yield shard
+
+    def _tokens(self) -> None:
+        connection, plan = self.connection, self.plan
+        view_parquet(connection, "concepts", self.events.path("concepts"))
+        load(connection, "listed_codes", plan.listed_codes())
+        load(connection, "icd_descriptions", icd.descriptions())
+        if plan.icd_mapping == GEMS:
+            load(connection, "general_equivalences", icd.general_equivalences())
+            self._run("task/gem_targets")
+        else:
+            no_map = pl.DataFrame(schema={"icd9": pl.String, "icd10": pl.String})
+            load(connection, "user_map", no_map if plan.user_map is None else plan.user_map)
+            self._run("task/user_targets")
+        self._run("task/macros", "task/tokens", "task/meanings")
+
+    def _vocabulary(self) -> None:
+        for shard in self._shards("Forming visits", keep=("index_dates", "splits", "record_visits")):
+            for table in SHARD_TABLES:
+                view_parquet(self.connection, table, self.events.path(table, shard))
+            self._run("source/events", f"{self.plan.design}/known", "task/splits")
+            self._run("visits/record_timeline", self.visits, "visits/record_visits", "visits/token_counts")
+            self._run("output/event_counts")
+            gather(self.connection, "token_counts", "event_fates", "mapping_counts")
+        trained = self.plan.trained
+        load(
+            self.connection,
+            "trained_vocabulary",
+            trained.vocabulary if trained else pl.DataFrame(schema={"code": pl.String}),
+        )
+        load(self.connection, "class_examples", drugs.class_examples())
+        self._run("task/vocabulary")
+        with CohortFile(self.folder, "vocabulary") as file:
+            file.add(self.connection, "output/trained_vocabulary" if trained else "output/vocabulary")
+
+    def _candidates(self) -> None:
+        if self.plan.design == "fixed_horizon":
+            labels = ["fixed_horizon/follow_up", "fixed_horizon/endpoints"]
+        elif self.plan.task.outcome.long_stay_days:
+            labels = ["next_visit/long_stay_targets"]
+        else:
+            labels = ["next_visit/outcome_targets"]
+        with (
+            CohortFile(self.folder, "trajectories") as trajectories,
+            CohortFile(self.folder, "omitted") as omitted,
+        ):
+            for _ in self._shards(
+                "Labelling", keep=("visits", "visit_tokens", "filled_visits", "candidates")
+            ):
+                trajectories.add(self.connection, "output/trajectories")
+                self._run("task/signs")
+                omitted.add(self.connection, "output/omitted")
+                self._run("visits/task_timeline", self.visits, "visits/visit_tokens")
+                self._run(*labels, f"{self.plan.design}/candidates")
+                gather(self.connection, "candidates")
+
+    def _matching(self) -> None:
+        self.progress("Matching")
+        matching = self.plan.task.matching
+        if matching == "length" and not self.plan.trained:
+            self._run("matching/quotas", "matching/length")
+        else:
+            self._run("matching/paper" if matching == "paper" else "matching/none")
+        self._run("matching/members")
+
+    def _histories(self) -> None:
+        with (
+            CohortFile(self.folder, "labelled") as labelled,
+            CohortFile(self.folder, "decisions") as decisions,
+        ):
+            for _ in self._shards("Writing histories"):
+                self._run("matching/cuts", "output/histories")
+                labelled.add(self.connection, "output/labelled")
+                decisions.add(self.connection, "output/decisions")
+                gather(self.connection, "task_measurements")

@@ -1,0 +1,1 @@
+"""Source files to patients, stays and events, which are the same for every task and can be cached."""

@@ -1,0 +1,36 @@
+"""What each distinct spelling of a code or drug means."""
+
+from pathlib import Path
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from ehrcommon.errors import UserError
+from ehrprep import drugs, icd
+from ehrprep.database import bind, load, run
+from ehrprep.ingest.ledger import Fate, Ledger
+
+
+def read_codes(
+    connection: DuckDBPyConnection,
+    entries: pl.DataFrame,
+    ledger: Ledger,
+    drug_map: Path | None = None,
+    ndc_directory: Path | None = None,
+) -> None:
+    """Makes the tables `entry_concepts` and `concepts`, and counts the records that no code can be read from."""
+    products = entries.filter(notation="product").rename({"text": "drug"})
+    classified = drugs.classify(products, drug_map, ndc_directory)
+    load(connection, "entries", entries)
+    load(connection, "classified_products", classified.select("entry", "carrier", "atc"))
+    load(connection, "icd_codes", icd.descriptions().select("system", "code"))
+    bind(connection, external_causes=ledger.source.settings.external_causes)
+    run(connection, "codes/icd_readings", "codes/register_readings", "codes/drug_readings", "codes/concepts")
+
+    for number, column in run(connection, "codes/lost_zeros").fetchall():
+        raise UserError(
+            f"{ledger.source.inputs[number].table.path}, column {column}: ICD-9 codes have lost their leading "
+            "zeros, as happens in a spreadsheet. Export the file again with codes as text."
+        )
+    for number, column, reason, fault, rows in run(connection, "codes/unread_counts").fetchall():
+        ledger.count(ledger.records_of(number), Fate(reason, False, fault, column), rows)

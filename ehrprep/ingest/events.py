@@ -1,0 +1,141 @@
+"""Staged rows to the stored tables of patients, stays and events, one share of the patients at a time."""
+
+import json
+import math
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from ehrprep.database import bind, gather, records, run, shard_scope, view_parquet
+from ehrprep.ingest.codes import read_codes
+from ehrprep.ingest.ledger import Ledger
+from ehrprep.ingest.staging import STAGED, Staging
+from ehrprep.sources.layout import Source
+
+SHARD_TABLES = ("patients", "periods", "stays", "placed_records")
+# DuckDB's peak use while one shard is built, by staged row.
+_BYTES_A_ROW = 55
+
+
+@dataclass(frozen=True)
+class Events:
+    """A folder with `concepts.parquet`, the SHARD_TABLES of each shard, and what was counted on the way."""
+
+    folder: Path
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        summary: dict[str, Any] = json.loads((self.folder / "summary.json").read_bytes())
+        return summary
+
+    def path(self, table: str, shard: int | None = None) -> Path:
+        return self.folder / (f"{table}.parquet" if shard is None else f"{table}-{shard}.parquet")
+
+
+def ingest(
+    connection: DuckDBPyConnection,
+    source: Source,
+    scratch: Path,
+    working_bytes: int,
+    drug_map: Path | None,
+    ndc_directory: Path | None,
+    progress: Callable[[str], None],
+) -> Events:
+    events, staged = Events(scratch / "events"), scratch / "staged"
+    for folder in (events.folder, staged):
+        folder.mkdir()
+    ledger = Ledger(source)
+    staging = Staging(ledger, staged)
+    for number, item in enumerate(source.inputs):
+        progress(f"Reading {source.name_of(item.table.path)}")
+        staging.read(number, lambda _: None)
+        ledger.refuse_misleading()
+
+    progress("Reading codes and drugs")
+    read_codes(connection, staging.entries(), ledger, drug_map, ndc_directory)
+    ledger.refuse_misleading()
+    _store(connection, "concepts", events.path("concepts"))
+
+    shards = max(1, math.ceil(staging.rows * _BYTES_A_ROW / working_bytes))
+    files = _shared_out(connection, staging, staged, shards, progress) if shards > 1 else [staging.files]
+    bind(
+        connection,
+        touching_stays_merge=source.kind == "registers",
+        links_by_time=source.kind in ("omop", "meds"),
+    )
+    for shard in range(shards):
+        progress("Placing events in stays" + f" ({shard + 1} of {shards})" * (shards > 1))
+        with shard_scope(connection, f"staged_{shard}"):
+            for table, paths in files[shard].items():
+                view_parquet(connection, f"staged_{table}", *paths)
+            _build_shard(connection, source, events, shard)
+    ledger.count_records(run(connection, "source/record_fates").fetchall())
+    ledger.refuse_misleading()
+
+    summary = _summary(connection, ledger) | {"shards": shards}
+    (events.folder / "summary.json").write_text(json.dumps(summary, default=str), encoding="utf-8")
+    shutil.rmtree(staged)
+    return events
+
+
+def _store(connection: DuckDBPyConnection, table: str, path: Path) -> None:
+    connection.table(table).write_parquet(str(path), compression="lz4")
+
+
+def _shared_out(
+    connection: DuckDBPyConnection,
+    staging: Staging,
+    folder: Path,
+    shards: int,
+    progress: Callable[[str], None],
+) -> list[dict[str, list[Path]]]:
+    """Rewrites the staged rows so that each shard holds whole patients."""
+    progress(f"Dividing the patients into {shards} shares that fit the memory limit")
+    bind(connection, shards=shards)
+    for table, paths in staging.files.items():
+        view_parquet(connection, "unshared", *paths)
+        shared = connection.sql("SELECT *, hash(patient) % getvariable('shards') AS shard FROM unshared")
+        shared.write_parquet(str(folder / table), compression="lz4", partition_by=["shard"])
+        for path in paths[1:]:
+            path.unlink()
+    # Each table's first file is empty, and stands in where a shard has no rows.
+    return [
+        {table: [staging.files[table][0], *(folder / table / f"shard={shard}").glob("*")] for table in STAGED}
+        for shard in range(shards)
+    ]
+
+
+def _build_shard(connection: DuckDBPyConnection, source: Source, events: Events, shard: int) -> None:
+    run(connection, "source/paired_stay_rows" if source.kind == "meds" else "source/stay_rows")
+    run(connection, "source/stays", "source/timed_links", "source/cancellations", "source/placed_records")
+    # The largest table goes straight to its file, and is read from there.
+    _store(connection, "placed_records", events.path("placed_records", shard))
+    view_parquet(connection, "placed_records", events.path("placed_records", shard))
+    run(connection, "source/events", "source/patients", "source/periods", "source/counts")
+    for table in ("patients", "periods", "stays"):
+        _store(connection, table, events.path(table, shard))
+    gather(connection, "record_counts", "source_measurements", "unmapped_drugs")
+
+
+def _summary(connection: DuckDBPyConnection, ledger: Ledger) -> dict[str, Any]:
+    source = ledger.source
+    bind(connection, registers=[item.layout.name for item in source.inputs])
+    values = [account for account in ledger.read if account.unit == "values"]
+    return {
+        "rows": ledger.tables(),
+        "measurements": [
+            *records(run(connection, "source/measurement_totals")),
+            {
+                "name": "values_unreadable",
+                "numerator": sum(ledger.fates[account].total() for account in values),
+                "denominator": sum(ledger.read[account] for account in values),
+            },
+        ],
+        "records_by_year": records(run(connection, "source/records_by_year")),
+        "register_ends": records(run(connection, "source/register_ends")),
+        "unmapped_drugs": records(run(connection, "source/unmapped_drug_totals")),
+    }

@@ -1,0 +1,159 @@
+"""An input's columns to typed fields, with every row that is lost counted."""
+
+from collections.abc import Iterator
+from datetime import date
+
+import polars as pl
+
+from ehrcommon.errors import UserError
+from ehrprep.ingest.ledger import Account, Fate, Ledger
+from ehrprep.reading.dates import DateColumn
+from ehrprep.reading.delimited import BROKEN_LINES
+from ehrprep.reading.ids import given, read_ids
+from ehrprep.reading.tables import trimmed
+from ehrprep.sources.layout import Field
+
+_SEXES = dict.fromkeys(["1", "m", "male", "man"], "M") | dict.fromkeys(
+    ["2", "f", "k", "female", "woman", "kvinna"], "F"
+)
+_MOMENT = pl.Datetime("us")
+_EMPTY_TYPES = {"key": pl.Int64(), "number": pl.Float64(), "sex": pl.String(), "text": pl.String()}
+_UNREADABLE = {
+    "id": "an id that a spreadsheet rounded or an encoding garbled",
+    "key": "a key that a spreadsheet rounded or an encoding garbled",
+    "number": "not a number",
+}
+_UNREADABLE_DATE = "not a date with a four-digit year (for day numbers, set day_numbers_from)"
+
+
+def last_plausible_year(kind: str) -> int:
+    """Swedish registers hold true dates. Other sources may be shifted into the future."""
+    return date.today().year if kind == "registers" else 2400
+
+
+class Parser:
+    def __init__(self, number: int, ledger: Ledger) -> None:
+        self.input = ledger.source.inputs[number]
+        self.kind = ledger.source.kind
+        self.ledger = ledger
+        self.rows, self.values = Account(number, "rows"), Account(number, "values")
+        self.columns = list(dict.fromkeys(name for names in self.input.columns.values() for name in names))
+        settings = self.input.settings
+        self.dates = {
+            name: DateColumn(self.input.table, name, settings.date_order, settings.day_numbers_from)
+            for name in self.columns
+        }
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """Rows with `patient`, a column for each field, and `patient_id` if any id is not a whole number."""
+        for batch in self.input.table.batches(self.columns):
+            self.ledger.read.update({self.rows: batch.height, self.values: batch.height})
+            yield self._parse(batch)
+        for reason, lines in self.input.table.skipped.items():
+            self.ledger.read[self.rows] += lines
+            self.ledger.count(self.rows, Fate(reason, fault=reason in BROKEN_LINES), lines)
+
+    def _parse(self, batch: pl.DataFrame) -> pl.DataFrame:
+        parsed: dict[str, pl.Series] = {}
+        usable = pl.repeat(True, batch.height, eager=True)
+        for name, field in self.input.layout.fields.items():
+            columns = self.input.columns[name]
+            if field.kind == "codes":
+                parsed |= {f"{name}:{column}": self._code_text(batch[column]) for column in columns}
+            elif not columns:
+                parsed[name] = pl.repeat(
+                    None, batch.height, dtype=_EMPTY_TYPES.get(field.kind, _MOMENT), eager=True
+                )
+            elif field.kind in ("text", "sex"):
+                parsed[name] = self._text(name, field, batch[columns[0]])
+            else:
+                parsed |= self._typed(name, field, batch.select(columns))
+                parsed[name], usable = self._checked(name, field, parsed[name], batch, usable)
+        rows = pl.DataFrame(parsed).rename({"id": "patient"})
+        return rows if usable.all() else rows.filter(usable)
+
+    def _text(self, name: str, field: Field, values: pl.Series) -> pl.Series:
+        if field.kind == "sex":
+            return (
+                trimmed(values)
+                .str.to_lowercase()
+                .replace_strict(_SEXES, default=None, return_dtype=pl.String)
+            )
+        if name in ("text", "code") and "drug" not in self.input.columns[name]:
+            return self._code_text(values)
+        return values if values.dtype == pl.String else trimmed(values)
+
+    def _code_text(self, values: pl.Series) -> pl.Series:
+        if values.dtype.is_numeric() and values.is_finite().any():
+            raise UserError(
+                f"{self.input.table.path}, column {values.name}: codes are stored as numbers, which lose "
+                "their leading zeros. Export the column as text."
+            )
+        return values if values.dtype == pl.String else trimmed(values)
+
+    def _typed(self, name: str, field: Field, raw: pl.DataFrame) -> dict[str, pl.Series]:
+        values = raw.to_series()
+        if field.kind in ("id", "key"):
+            keys, text = read_ids(values, zeros_matter=self.kind == "table")
+            return {name: keys} | ({"patient_id": text} if field.kind == "id" and text is not None else {})
+        if field.kind == "number":
+            numbers = (
+                values.cast(pl.Float64, strict=False)
+                if values.dtype != pl.Categorical
+                else values.clear(len(values))
+            )
+            if numbers.null_count() > values.null_count():
+                numbers = (
+                    trimmed(values)
+                    .str.replace(",", ".")
+                    .str.replace("\u2212", "-")
+                    .cast(pl.Float64, strict=False)
+                )
+            return {name: numbers.fill_nan(None)}
+        if field.kind == "partial date":
+            first_days, unknown = self.dates[values.name].read_partial(values)
+            return {name: first_days, f"{name}_unknown": unknown}
+        moments = self.dates[values.name].read(values)
+        for other in raw.columns[1:]:
+            if moments.has_nulls():
+                moments = moments.fill_null(self.dates[other].read(raw[other]))
+        return {name: moments}
+
+    def _checked(
+        self, name: str, field: Field, values: pl.Series, batch: pl.DataFrame, usable: pl.Series
+    ) -> tuple[pl.Series, pl.Series]:
+        """Blanks the impossible dates. Counts what could not be read, and which rows are lost with it."""
+        is_needed = field.required and field.kind not in ("open time", "number")
+        column = self.input.named(name)
+        problems = []
+        if values.has_nulls():
+            lacking = values.is_null() & usable
+            raw = batch.filter(lacking)
+            is_given = pl.DataFrame(
+                given(raw[each]).is_not_null()
+                for each in raw.columns
+                if is_needed or each in self.input.columns[name]
+            )
+            has_value = is_given.select(pl.any_horizontal(self.input.columns[name])).to_series()
+            problems.append(
+                (Fate(_UNREADABLE.get(field.kind, _UNREADABLE_DATE), False, True, column), has_value)
+            )
+            if is_needed:
+                is_empty = ~is_given.select(pl.any_horizontal(pl.all())).to_series()
+                problems.append((Fate("an empty row"), is_empty))
+                problems.append(
+                    (Fate(f"no {name.replace('_', ' ')}", False, True, column), ~has_value & ~is_empty)
+                )
+        if values.dtype == _MOMENT:
+            # 1900-01-01 and earlier dates are placeholders, except as births.
+            earliest = date(1850, 1, 1) if name == "birth_date" else date(1900, 1, 2)
+            is_early = values.dt.date() < earliest
+            is_late = values.dt.year() > last_plausible_year(self.kind)
+            # An end in the year 9999 says that there has been no end.
+            is_impossible = is_early if field.kind == "open time" else is_early | is_late
+            problems.append((Fate("an impossible date", False, True, column), is_impossible & usable))
+            if (is_early | is_late).any():
+                values = pl.select(pl.when(~is_early & ~is_late).then(values)).to_series()
+        for fate, rows in problems:
+            self.ledger.count(self.rows if is_needed else self.values, fate, int(rows.sum()))
+        return values, (usable & values.is_not_null() if is_needed else usable)

@@ -1,0 +1,87 @@
+"""What `ehrprep` makes of a source's files, before any cohort is built."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+from ehrcommon.errors import UserError
+from ehrprep.ingest.codes import read_codes
+from ehrprep.ingest.ledger import Account, Ledger
+from ehrprep.ingest.staging import Staging
+from ehrprep.sources import find_source
+
+SAMPLE_ROWS = 2_000_000
+_KINDS = {
+    "mimic4": "MIMIC-IV",
+    "registers": "Swedish registers",
+    "omop": "OMOP CDM",
+    "meds": "MEDS",
+    "table": "plain tables",
+}
+
+
+class _Sample:
+    """Notes the range of each date in an input's batches, until it has seen enough rows."""
+
+    def __init__(self, limit: int | None) -> None:
+        self.limit, self.rows, self.is_partial = limit, 0, False
+        self.ranges: dict[str, list[datetime]] = {}
+
+    def __call__(self, batch: pl.DataFrame) -> bool:
+        self.rows += batch.height
+        for dates in batch.select(pl.col(pl.Datetime)):
+            if dates.count():
+                self.ranges.setdefault(dates.name, []).extend(dates.drop_nulls().sort().gather([0, -1]))
+        self.is_partial = self.limit is not None and self.rows >= self.limit
+        return self.is_partial
+
+
+class Inspection:
+    """`problems` would stop a build. As text, this is the whole account."""
+
+    def __init__(self, path: Path, every_row: bool = False) -> None:
+        self.source = find_source(path)
+        self.problems = list(self.source.problems)
+        self.ledger = Ledger(self.source)
+        self.samples = [_Sample(None if every_row else SAMPLE_ROWS) for _ in self.source.inputs]
+        staging = Staging(self.ledger, None)
+        for number, sample in enumerate(self.samples):
+            try:
+                staging.read(number, sample)
+            except UserError as error:
+                self.problems.append(str(error))
+        try:
+            with duckdb.connect(config={"temp_directory": ""}) as connection:
+                read_codes(connection, staging.entries(), self.ledger)
+            self.ledger.refuse_misleading()
+        except UserError as error:
+            self.problems.append(str(error))
+
+    def __str__(self) -> str:
+        source = self.source
+        lines = [f"{source.folder}: {_KINDS[source.kind]}"]
+        for number in range(len(source.inputs)):
+            lines += ["", *self._described(number)]
+        for title, paths in (("Used to look codes up", source.lookups), ("Ignored files", source.ignored)):
+            if paths:
+                lines += ["", f"{title}: {', '.join(map(source.name_of, paths))}"]
+        return "\n".join(lines)
+
+    def _described(self, number: int) -> Iterator[str]:
+        item, sample = self.source.inputs[number], self.samples[number]
+        rows = f"{'the first ' * sample.is_partial}{self.ledger.read[Account(number, 'rows')]:,} rows"
+        yield f"{self.source.name_of(item.table.path)}: {item.layout.name}, {rows}"
+        for field in (field for field, columns in item.columns.items() if columns):
+            dates = sample.ranges.get(field)
+            span = f"  ({min(dates):%Y-%m-%d} to {max(dates):%Y-%m-%d})" if dates else ""
+            yield f"  {'code' if field == 'text' else field:<15} {item.named(field)}{span}"
+        used = {column for columns in item.columns.values() for column in columns}
+        if ignored := [column for column in item.table.columns if column not in used]:
+            yield f"  {'ignored':<15} {', '.join(ignored)}"
+        for unit in ("rows", "codes", "values"):
+            for fate, count in self.ledger.fates[Account(number, unit)].most_common():
+                if not fate.kept:
+                    yield f"  {'unreadable' if fate.fault else 'left out':<15} {count:,} {unit}: {fate}"

@@ -1,0 +1,111 @@
+"""Dates in every spelling that has only one meaning."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from typing import Literal
+
+import polars as pl
+
+from ehrcommon.errors import UserError
+from ehrprep.reading.ids import given
+from ehrprep.reading.tables import Table
+
+DateOrder = Literal["day first", "month first"]
+SAS_EPOCH = date(1960, 1, 1)
+_MOMENT = pl.Datetime("us")
+_TIME = (
+    r"(?:[ t:,]+(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|[+-]\d\d(?::?\d\d)?)?)?$"
+)
+_SPELLINGS = (
+    r"^(?P<year>\d{4})[-/. ](?P<month>\d\d?|[a-z]{3})[-/. ](?P<day>\d\d?)",
+    r"^(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)(?:[.,]0+)?",
+    r"^(?P<day>\d\d?)[-/. ]*(?P<month>[a-z]{3})[a-z]*[-/., ]*(?P<year>\d{4})",
+    r"^(?P<month>[a-z]{3})[a-z]*[-/. ]+(?P<day>\d\d?)[-/., ]+(?P<year>\d{4})",
+)
+_YEAR_LAST = r"^(?P<{}>\d\d?)[-/.](?P<{}>\d\d?)[-/.](?P<year>\d{{4}})"
+_MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTHS = {name: str(number) for number, name in enumerate(_MONTH_NAMES, 1)} | {"maj": "5", "okt": "10"}
+
+
+@dataclass
+class DateColumn:
+    table: Table
+    column: str
+    stated_order: DateOrder | None = None
+    day_numbers_from: date | None = None
+
+    def read(self, values: pl.Series) -> pl.Series:
+        """Null where unreadable. A time zone is ignored: the clock on the wall decides the day."""
+        if values.dtype in (pl.Date, pl.Datetime):
+            return values.cast(_MOMENT) if values.dtype == pl.Date else _wall_clock(values)
+        if values.dtype == pl.String:
+            for layout in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%d"):
+                moments = values.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+                # strptime would take the 05 of 05-03-21 for a year.
+                if moments.null_count() == values.null_count() and not (moments.dt.year() < 1000).any():
+                    return moments
+        spellings = values.unique().drop_nulls()
+        return values.replace_strict(
+            spellings, self._parse(given(spellings)), default=None, return_dtype=_MOMENT
+        )
+
+    def read_partial(self, values: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """The first day of the period that each value names, and its unknown part: `day`, `month` or null."""
+        text = given(values)
+        if self.table.counts_days_from_1960 and values.dtype.is_numeric():
+            is_years = values.is_between(1850, 2100).all()
+            only_year = r"^(\d{4})$" if is_years else r"^(\d{4})00\d\d$"
+        else:
+            only_year = r"^(\d{4})(?:-?00(?:-?\d\d)?)?$"
+        only_month = r"^(\d{4})-?(\d\d)(?:-?00)?$"
+        unknown = pl.when(text.str.contains(only_year)).then(pl.lit("month"))
+        unknown = unknown.when(text.str.contains(only_month)).then(pl.lit("day"))
+        first_days = text.str.replace(only_year, "${1}-01-01").str.replace(only_month, "${1}-${2}-01")
+        return self.read(first_days), pl.select(unknown).to_series()
+
+    def _parse(self, text: pl.Series) -> pl.Series:
+        text = text.str.to_lowercase()
+        spellings = list(_SPELLINGS)
+        if text.str.contains(_YEAR_LAST.format("first", "other")).any():
+            parts = ("day", "month") if self._order == "day first" else ("month", "day")
+            spellings.append(_YEAR_LAST.format(*parts))
+        moments = [_moment(text.str.extract_groups(spelling + _TIME)) for spelling in spellings]
+        if epoch := SAS_EPOCH if self.table.counts_days_from_1960 else self.day_numbers_from:
+            days = text.str.extract(r"^(-?\d{1,6}(?:[.,]\d+)?)$").str.replace(",", ".").cast(pl.Float64)
+            elapsed = pl.duration(seconds=(days * 86_400).round().cast(pl.Int64))
+            moments.append(pl.select(pl.lit(epoch).cast(_MOMENT) + elapsed).to_series())
+        return pl.select(pl.coalesce(moments)).to_series()
+
+    @cached_property
+    def _order(self) -> DateOrder:
+        """One value such as 25/03/2010 settles the order for its whole column."""
+        if self.stated_order:
+            return self.stated_order
+        orders: set[DateOrder] = set()
+        for batch in replace(self.table).batches([self.column]):
+            parts = given(batch[self.column]).str.extract_groups(_YEAR_LAST.format("first", "other"))
+            if (parts.struct.field("first").cast(pl.Int8) > 12).any():
+                orders.add("day first")
+            if (parts.struct.field("other").cast(pl.Int8) > 12).any():
+                orders.add("month first")
+        if len(orders) != 1:
+            raise UserError(
+                f"{self.table.path}, column {self.column}: dates such as 01/02/2010 could have the day or the "
+                "month first. Add `date_order: day first` or `date_order: month first` to source.yaml."
+            )
+        return orders.pop()
+
+
+def _wall_clock(moments: pl.Series) -> pl.Series:
+    return moments.dt.replace_time_zone(None).cast(_MOMENT)
+
+
+def _moment(groups: pl.Series) -> pl.Series:
+    hour = pl.col("hour").cast(pl.Int8, strict=False).fill_null(0)
+    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
+    clock = (pl.col(part).fill_null("0") for part in ("minute", "second"))
+    text = pl.concat_str("year", pl.col("month").replace(_MONTHS), "day", hour, *clock, separator=" ")
+    moments = text.str.to_datetime("%Y %m %d %H %M %S", time_unit="us", strict=False)
+    return groups.struct.unnest().select(moments).to_series()

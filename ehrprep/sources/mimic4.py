@@ -1,0 +1,85 @@
+"""MIMIC-IV's hosp module, releases 2.2 and 3.1."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from ehrprep.sources.layout import Field, Input, Layout, Part, People, Records, Source, Stays
+
+_PATIENT = {"id": Field("id", ("subject_id",), required=True)}
+_ADMISSION = _PATIENT | {"stay_key": Field("key", ("hadm_id",), required=True)}
+
+
+def _patients(rows: pl.DataFrame, _: Input) -> Iterator[Part]:
+    # Age is anchor_age + year - anchor_year, as if everyone were born on 1 January.
+    birth_year = (pl.col("anchor_year") - pl.col("anchor_age")).cast(pl.Int32, strict=False)
+    yield People(
+        rows.with_columns(birth_date=pl.date(pl.when(birth_year.is_between(1, 9999)).then(birth_year), 1, 1))
+    )
+
+
+def _admissions(rows: pl.DataFrame, _: Input) -> Iterator[Part]:
+    yield Stays(rows.with_columns(inpatient=True))
+
+
+def _diagnoses(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
+    is_main = pl.col("rank").eq_missing(1)
+    yield Records(rows.filter(is_main), "ICD", "main", source.named("text"))
+    yield Records(rows.filter(~is_main), "ICD", "secondary", source.named("text"))
+
+
+def _prescriptions(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
+    yield Records(rows, "product", "drug", source.named("text"))
+
+
+LAYOUTS = (
+    Layout(
+        "patients",
+        _PATIENT
+        | {
+            "sex": Field("sex", ("gender",)),
+            "anchor_age": Field("number", ("anchor_age",), required=True),
+            "anchor_year": Field("number", ("anchor_year",), required=True),
+            "death_date": Field("time", ("dod",)),
+        },
+        _patients,
+    ),
+    Layout(
+        "admissions",
+        _ADMISSION
+        | {
+            "admitted": Field("time", ("admittime",), required=True),
+            "discharged": Field("open time", ("dischtime",), required=True),
+        },
+        _admissions,
+    ),
+    Layout(
+        "diagnoses_icd",
+        _ADMISSION
+        | {
+            "text": Field("text", ("icd_code",), required=True),
+            "version": Field("text", ("icd_version",), required=True),
+            "rank": Field("number", ("seq_num",)),
+        },
+        _diagnoses,
+        rows_are_records=True,
+    ),
+    Layout(
+        "prescriptions",
+        _ADMISSION
+        | {
+            "text": Field("text", ("drug",), required=True),
+            "ndc": Field("text", ("ndc",)),
+            "route": Field("text", ("route",)),
+            "strength": Field("text", ("prod_strength",)),
+            "drug_type": Field("text", ("drug_type",)),
+        },
+        _prescriptions,
+        rows_are_records=True,
+    ),
+)
+
+
+def describe(source: Source) -> None:
+    for layout in LAYOUTS:
+        source.add_named(layout, required=True)

@@ -1,0 +1,190 @@
+"""Deliveries from the Swedish national registers: patients, prescribed drugs and causes of death."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from ehrcommon.errors import UserError
+from ehrprep.reading.tables import open_table, plain_name, table_name
+from ehrprep.sources.layout import Field, Input, Layout, Part, People, Records, Source, Stays
+from ehrprep.sources.people import ID, SEX
+from ehrprep.sources.settings import FILE_NAME, TableSettings
+
+_PERSON = ID | SEX | {"age": Field("number", ("alder", "?lder"))}
+_CONTACT = _PERSON | {
+    "date": Field("time", ("indatum", "indatuma"), required=True),
+    "main_diagnosis": Field("codes", ("hdia",)),
+    "diagnoses": Field("codes", ("diagnos", "dia1"), pattern=r"b?dia(gnos)?_?\d+"),
+    "external_causes": Field("codes", pattern=r"ekod\d*"),
+}
+_DISCHARGE = {"discharged": Field("time", ("utdatum", "utdatuma"))}
+_NAME_WORDS = {
+    "inpatient": r"sv|sluten\w*|inpatients?",
+    "outpatient": r"ov|[oö]ppen\w*|outpatients?",
+    "drugs": r"lmed",
+    "deaths": r"dors",
+}
+
+
+def _people(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
+    """Every row repeats the patient's sex and age, and the earliest is enough."""
+    if source.columns["sex"] or source.columns["age"]:
+        known = pl.col("sex").is_null(), pl.col("age").is_null()
+        first = rows.filter(pl.col("date") == pl.col("date").min().over("patient", *known))
+        yield People(first.select("patient", "sex", "age", aged_on="date"))
+
+
+def _codes(rows: pl.DataFrame, field: str, source: Input) -> pl.DataFrame:
+    # The year of discharge sets the ICD version, since that is when a stay is coded.
+    year = pl.col("coded").dt.year()
+    starts = (1969, 1987, source.settings.icd10_from_year)
+    version = 7 + pl.sum_horizontal(year >= start for start in starts)
+    context = rows.select("patient", "stay_key", moment="date", version=version.cast(pl.UInt8))
+    cells = [
+        context.with_columns(text=rows[name]).drop_nulls("text")
+        for name in rows.columns
+        if name.startswith(f"{field}:") and rows[name].null_count() < rows.height
+    ]
+    codes = pl.concat([context.clear().with_columns(text=pl.lit("")), *cells])
+    if codes["text"].str.contains(" ", literal=True).any():
+        codes = codes.with_columns(pl.col("text").str.split(" ")).explode("text")
+    return codes.filter(pl.col("text") != "")
+
+
+def _contacts(rows: pl.DataFrame, source: Input, is_stay: pl.Expr) -> Iterator[Part]:
+    # Rows admitted on one day always merge into one stay, so the day can serve as its key.
+    rows = rows.with_columns(
+        stay_key=pl.when(is_stay).then(pl.col("date").dt.epoch("d").cast(pl.Int64)),
+        coded=pl.max_horizontal("date", "discharged"),
+    )
+    stays = rows.filter(is_stay).select("patient", "stay_key", "discharged", admitted="date", inpatient=True)
+    yield Stays(stays.with_columns(pl.col("admitted", "discharged").dt.date()))
+    yield from _people(rows, source)
+    yield Records(_codes(rows, "main_diagnosis", source), "register", "main", source.named("main_diagnosis"))
+    for field in ("diagnoses", "external_causes") if source.settings.external_causes else ("diagnoses",):
+        yield Records(_codes(rows, field, source), "register", "secondary", source.named(field))
+
+
+def _inpatient(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
+    return _contacts(rows, source, pl.col("date").is_not_null())
+
+
+def _outpatient(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
+    return _contacts(rows.with_columns(discharged=pl.lit(None, pl.Datetime("us"))), source, pl.lit(False))
+
+
+def _mixed(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
+    return _contacts(rows, source, pl.col("discharged").is_not_null())
+
+
+def _drugs(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
+    yield from _people(rows, source)
+    yield Records(
+        rows.select("patient", "quantity", moment="date", text="atc"), "ATC", "drug", source.named("atc")
+    )
+
+
+def _deaths(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
+    yield People(rows.select("patient", "sex", death_date="date", death_date_unknown="date_unknown"))
+    rows = rows.with_columns(stay_key=None, coded="date")
+    yield Records(_codes(rows, "causes", source), "register", "cause_of_death", source.named("causes"))
+
+
+LAYOUTS = {
+    "inpatient": Layout("inpatient", _CONTACT | _DISCHARGE, _inpatient),
+    "outpatient": Layout("outpatient", _CONTACT, _outpatient),
+    "drugs": Layout(
+        "drugs",
+        _PERSON
+        | {
+            # The day of prescribing is no stand-in: it can lie a year before the drug was collected.
+            "date": Field("time", ("edatum",), required=True),
+            "atc": Field("text", ("atc",), required=True),
+            "quantity": Field("number", ("antal",)),
+        },
+        _drugs,
+        rows_are_records=True,
+    ),
+    "deaths": Layout(
+        "deaths",
+        ID
+        | SEX
+        | {
+            "date": Field("partial date", ("dodsdat",), required=True),
+            "causes": Field("codes", ("ulorsak",), pattern=r"morsak\d+"),
+        },
+        _deaths,
+    ),
+}
+# One file can hold both kinds of care. Its rows with a discharge date are the stays.
+_BOTH_KINDS = Layout("inpatient and outpatient", _CONTACT | _DISCHARGE, _mixed)
+
+
+def describe(source: Source) -> None:
+    source.visit_unit = "window"
+    listed: dict[str, TableSettings] = {name: getattr(source.settings, name) for name in LAYOUTS}
+    for name, layout in LAYOUTS.items():
+        for path in source.listed_files(listed[name]):
+            source.add(layout, path, listed[name])
+    for path in source.ignored:
+        try:
+            name = _register_of(path, listed)
+        except UserError as error:
+            if path.suffix.lower() != ".txt":
+                source.problems.append(f"{error} If it is not part of the delivery, list it under `ignore`.")
+            continue
+        if name == _BOTH_KINDS.name and not listed["inpatient"].files:
+            source.add(_BOTH_KINDS, path, listed["inpatient"])
+        elif name in LAYOUTS and not listed[name].files:
+            source.add(LAYOUTS[name], path, listed[name])
+    _require_diagnoses(source)
+
+
+def _require_diagnoses(source: Source) -> None:
+    contacts = [item for item in source.inputs if "diagnoses" in item.columns]
+    for item in contacts:
+        if not item.columns["main_diagnosis"] + item.columns["diagnoses"]:
+            source.problems.append(
+                f"{item.table.path} has no column hdia, dia1 or diagnos. If it has another name, give it in "
+                f"{FILE_NAME} as {item.layout.name.split()[0]}.columns.diagnoses."
+            )
+        if not source.settings.external_causes:
+            item.columns["external_causes"] = []
+    if not contacts and not source.problems:
+        source.problems.append(
+            f"{source.folder} holds no MIMIC-IV, OMOP or MEDS tables, and no register with diagnoses (columns "
+            f"LopNr, INDATUM and HDIA). Describe other files in {FILE_NAME}."
+        )
+
+
+def _register_of(path: Path, listed: dict[str, TableSettings]) -> str | None:
+    """The name decides where it can, so that a register that lacks a column is refused and not ignored."""
+    words = re.split(r"[\W_\d]+", table_name(path) or "")
+    named = [name for name, word in _NAME_WORDS.items() if any(re.fullmatch(word, each) for each in words)]
+
+    def fields(name: str) -> dict[str, Field]:
+        stated = {key: tuple(map(plain_name, names)) for key, names in listed[name].columns.items()}
+        return {
+            key: replace(field, names=stated.get(key, ()) + field.names)
+            for key, field in LAYOUTS[name].fields.items()
+        }
+
+    expected = {column for name in LAYOUTS for field in fields(name).values() for column in field.names}
+    columns = open_table(path, expected).columns
+
+    def has(name: str, *keys: str) -> bool:
+        return any(fields(name)[key].match(columns) for key in keys)
+
+    # A code book or a covering note can carry a register's name too.
+    if len(named) == 1 and has(named[0], "id", "date"):
+        return named[0]
+    if has("drugs", "atc") and has("drugs", "id", "date"):
+        return "drugs"
+    if has("inpatient", "main_diagnosis", "diagnoses") and has("inpatient", "discharged"):
+        return _BOTH_KINDS.name
+    if has("outpatient", "main_diagnosis", "diagnoses"):
+        return "outpatient"
+    return "deaths" if has("deaths", "date") else None

@@ -1,0 +1,19 @@
+-- One row per ATC code of a drug's spelling, or one that says why it has none.
+CREATE TABLE drug_readings AS
+WITH written AS (
+    SELECT entry, regexp_replace(upper(text), '[\s.]', '', 'g') AS code FROM entries WHERE notation = 'ATC'
+)
+SELECT entry, 'ATC' AS system, code, CASE
+    WHEN coalesce(code, '') IN ('', 'NA', 'NULL') OR code LIKE 'Y%' THEN 'not a drug'
+    WHEN code = 'BLANKED' THEN 'redacted'
+    WHEN NOT regexp_full_match(code, 'Q?[A-Z](\d\d([A-Z]([A-Z](\d\d)?)?)?)?') THEN 'a malformed code'
+END AS dropped,
+dropped = 'a malformed code' AS fault
+FROM written
+UNION ALL
+SELECT entry, 'ATC', code, CASE
+    WHEN carrier THEN 'a carrier or flush'
+    WHEN code IS NULL THEN 'a drug with no ATC class'
+END, false
+FROM classified_products
+LEFT JOIN unnest(atc) AS classes(code) ON true

@@ -1,0 +1,42 @@
+-- One row per spelling of an ICD code outside the Swedish registers: its system and code, or why it has none.
+CREATE TABLE icd_readings AS
+WITH written AS (
+    SELECT entry, input, notation, trim(version) AS version, nullif(upper(trim(text)), '') AS text
+    FROM entries
+    WHERE notation IN ('ICD', 'ICD or free text')
+),
+undotted AS (
+    -- Where codes are dotted, 38.9 can only be 038.9. Without dots, 389 could be 389 or 0389.
+    SELECT *, CASE
+        WHEN bool_or(text LIKE '%.%') OVER (PARTITION BY input) AND regexp_full_match(text, '\d\d?(\.\d*)?')
+            THEN lpad(split_part(text, '.', 1), 3, '0') || split_part(text, '.', 2)
+        ELSE replace(text, '.', '')
+    END AS code
+    FROM written
+),
+shaped AS (
+    SELECT *,
+        coalesce(version, '9') = '9' AND regexp_full_match(code, '(\d{3}|V\d\d|E\d{3})\d{0,2}') AS like_9,
+        coalesce(version, '10') = '10' AND regexp_full_match(code, '[A-Z]\d[0-9AB][0-9A-Z]{0,4}') AS like_10,
+        code IN (SELECT code FROM icd_codes WHERE system = 'ICD9') AS listed_9,
+        code IN (SELECT code FROM icd_codes WHERE system = 'ICD10') AS listed_10
+    FROM undotted
+),
+versioned AS (
+    -- With no stated version, E119 is listed in ICD-10 alone, and E8809 in both.
+    SELECT *, CASE
+        WHEN like_9 AND (NOT like_10 OR listed_9 AND NOT listed_10) THEN 'ICD9'
+        WHEN like_10 AND (NOT like_9 OR listed_10 AND NOT listed_9 OR code < 'E8' AND NOT listed_9) THEN 'ICD10'
+    END AS system
+    FROM shaped
+)
+SELECT entry, system, code, CASE
+    WHEN system IS NOT NULL THEN NULL
+    WHEN text IS NULL OR text IN ('?', 'NA', '.') THEN 'no code'
+    WHEN like_9 AND like_10 THEN 'a code that could be ICD-9 or ICD-10'
+    WHEN notation = 'ICD or free text' THEN 'free text, or a code that is not ICD'
+    WHEN version NOT IN ('9', '10') THEN 'an ICD version other than 9 or 10'
+    ELSE 'a malformed code'
+END AS dropped,
+dropped IN ('a malformed code', 'an ICD version other than 9 or 10') AS fault
+FROM versioned

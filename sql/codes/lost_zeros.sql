@@ -1,0 +1,14 @@
+-- One row per input whose undotted ICD-9 codes have been stored as numbers at some time: none starts
+-- with a zero, and most of those that are not listed would be, with zeros in front (389 for 0389).
+WITH listed AS (SELECT code FROM icd_codes WHERE system = 'ICD9'),
+numeric AS (
+    SELECT DISTINCT input, source_column, trim(text) AS code
+    FROM entries
+    WHERE notation LIKE 'ICD%' AND coalesce(trim(version), '9') = '9' AND regexp_full_match(trim(text), '[\d.]{1,6}')
+)
+SELECT input, source_column
+FROM numeric
+GROUP BY ALL
+HAVING NOT bool_or(code LIKE '0%' OR code LIKE '%.%')
+    AND avg(('0' || code IN (FROM listed) OR '00' || code IN (FROM listed))::INTEGER)
+        FILTER (code NOT IN (FROM listed)) > 0.5

@@ -1,0 +1,7 @@
+-- One row per input, column and reason for which records gave no code.
+SELECT entries.input, source_column, dropped, fault, sum(rows)
+FROM entry_concepts
+JOIN entries USING (entry)
+WHERE dropped IS NOT NULL
+GROUP BY ALL
+ORDER BY ALL

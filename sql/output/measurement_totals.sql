@@ -1,0 +1,7 @@
+-- One row per measurement of the task.
+SELECT name, coalesce(sum(numerator), 0) AS numerator, sum(denominator) AS denominator FROM all_task_measurements GROUP BY name
+UNION ALL
+SELECT 'tokens_dropped_as_rare', coalesce(sum(count) FILTER (NOT is_kept), 0), coalesce(sum(count), 0) FROM token_totals
+UNION ALL
+SELECT 'codes_unmapped', coalesce(sum(rows) FILTER (code IS NOT NULL), 0), sum(rows) FROM all_mapping_counts HAVING sum(rows) > 0
+ORDER BY name

@@ -1,0 +1,18 @@
+-- One row per patient with a visit. A visit left with no token is dropped.
+WITH named AS (
+    SELECT patient, visit, first_day,
+        list_filter(list_transform(tokens, lambda token: getvariable('token_names')[token]), lambda name: name IS NOT NULL) AS codes
+    FROM record_visits
+    WHERE len(codes) > 0
+),
+listed AS (
+    SELECT patient, list(first_day ORDER BY visit) AS visit_dates, list(codes ORDER BY visit) AS visit_codes
+    FROM named
+    GROUP BY patient
+)
+SELECT patient_id, split, sex, visit_dates,
+    list_transform(visit_dates, lambda day: age_on(day, birth_date)::FLOAT) AS visit_ages, visit_codes
+FROM listed
+JOIN patients USING (patient)
+JOIN splits USING (patient)
+ORDER BY patient_id

@@ -1,0 +1,33 @@
+-- What the report says of the source. Each table adds up over shards.
+CREATE TABLE record_counts AS
+SELECT input, day, coalesce(dropped, CASE WHEN cancelled IS NOT NULL THEN 'cancelled by a return' END) AS dropped,
+    count(*) AS rows
+FROM placed_records
+GROUP BY ALL;
+
+CREATE TABLE unmapped_drugs AS
+WITH unmapped AS (
+    SELECT entry, coalesce(nullif(trim(text), ''), '(no name)') AS name
+    FROM entry_concepts JOIN entries USING (entry)
+    WHERE dropped = 'a drug with no ATC class'
+)
+SELECT name, count(*) AS rows, count(DISTINCT patient) AS patients
+FROM staged_records
+JOIN unmapped USING (entry)
+GROUP BY name;
+
+CREATE TABLE source_measurements AS
+WITH lives AS (
+    SELECT count_if(day > death_date) AS after_death, count_if(day < birth_date - 366) AS before_birth, count(*) AS events
+    FROM events JOIN patients USING (patient)
+)
+SELECT 'stays_ending_before_start' AS name, count_if(discharged < admitted) AS numerator, count(*) AS denominator FROM stay_rows
+UNION ALL SELECT 'stays_without_discharge', count_if(discharged IS NULL), count(*) FROM stay_rows
+UNION ALL SELECT 'stays_overlapping', count(*) - (SELECT count(*) FROM stays), count(*) FROM stay_rows
+-- A death has a date but no time, so an admission later on that day is not after it.
+UNION ALL SELECT 'stays_after_death', count_if(admitted::DATE > death_date), count(*) FROM stays JOIN patients USING (patient)
+UNION ALL SELECT 'events_after_death', after_death, events FROM lives
+-- A birth date worked out from an age can be a year late.
+UNION ALL SELECT 'events_before_birth', before_birth, events FROM lives
+UNION ALL SELECT 'patients_without_sex', count_if(sex IS NULL), count(*) FROM patients
+UNION ALL SELECT 'patients_without_birth_date', count_if(birth_date IS NULL), count(*) FROM patients

@@ -1,0 +1,12 @@
+-- One row per recorded stay, where admissions and discharges are separate events. An admission ends
+-- at the discharge with its key or, without keys, at the patient's next discharge.
+CREATE TABLE stay_rows AS
+SELECT admissions.patient, admissions.stay_key, admissions.admitted, admissions.inpatient,
+    min(discharges.discharged) AS discharged
+FROM staged_stays AS admissions
+LEFT JOIN staged_stays AS discharges
+    ON admissions.patient = discharges.patient
+    AND admissions.stay_key IS NOT DISTINCT FROM discharges.stay_key
+    AND (admissions.stay_key IS NOT NULL OR discharges.discharged > admissions.admitted)
+WHERE admissions.admitted IS NOT NULL
+GROUP BY ALL

@@ -1,0 +1,38 @@
+-- `stays` has one row per stay, numbered in time order, after merging those that overlap. Stays of
+-- 1-20, 3-4 and 10-25 March are one of 24 days. Stays that only touch merge in registers alone,
+-- where they are transfers. `stay_links` has one row per recorded stay, with the stay it went into.
+CREATE TABLE stay_parts AS
+WITH starts AS (
+    -- A stay that ends before it starts, or has no end, keeps its codes and counts as an instant.
+    SELECT patient, admitted, max(greatest(admitted, discharged)) AS ends,
+        bool_and(coalesce(discharged >= admitted, false)) AS has_length,
+        coalesce(bool_or(inpatient), false) AS inpatient
+    FROM stay_rows
+    GROUP BY patient, admitted
+),
+compared AS (
+    SELECT *, max(ends) OVER (
+        PARTITION BY patient ORDER BY admitted ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    ) AS earlier_end
+    FROM starts
+)
+SELECT *, count_if(
+    earlier_end IS NULL OR admitted > earlier_end OR admitted = earlier_end AND NOT getvariable('touching_stays_merge')
+) OVER (ORDER BY patient, admitted ROWS UNBOUNDED PRECEDING)::INTEGER AS stay
+FROM compared;
+
+CREATE TABLE stays AS
+SELECT patient, stay, min(admitted) AS admitted, max(ends) AS ends,
+    coalesce(bool_and(has_length) FILTER (inpatient), true) AS has_length, bool_or(inpatient) AS inpatient
+FROM stay_parts
+GROUP BY patient, stay;
+
+CREATE TABLE stay_links AS
+SELECT patient, stay_key, stay, admitted::DATE AS first_day, ends::DATE AS last_day
+FROM (
+    SELECT patient, stay_key, max(stay) AS stay
+    FROM stay_rows
+    JOIN stay_parts USING (patient, admitted)
+    GROUP BY patient, stay_key
+)
+JOIN stays USING (patient, stay)

@@ -1,0 +1,15 @@
+-- One row per moment at which a record names no known stay but falls within one (OMOP and MEDS).
+-- Days are compared, since a record often has a date where its stay has times.
+CREATE TABLE timed_links AS
+WITH unlinked AS (
+    SELECT DISTINCT patient, moment
+    FROM staged_records
+    ANTI JOIN stay_links USING (patient, stay_key)
+    WHERE getvariable('links_by_time')
+)
+SELECT unlinked.patient, moment, stay, admitted::DATE AS first_day, ends::DATE AS last_day
+FROM unlinked
+JOIN stays ON stays.patient = unlinked.patient AND moment::DATE BETWEEN admitted::DATE AND ends::DATE
+QUALIFY row_number() OVER (
+    PARTITION BY unlinked.patient, moment ORDER BY moment BETWEEN admitted AND ends DESC, stay
+) = 1

@@ -1,0 +1,20 @@
+-- `concept_tokens` has one row per concept and token, and `tokens` numbers the tokens alphabetically.
+-- Codes are mapped, then cut to four characters. A code with no map keeps its own system.
+-- Causes of death and confirmed cases give no tokens.
+CREATE TABLE mapped_codes AS
+SELECT concept, role, system, code, target IS NOT NULL AS is_mapped,
+    coalesce(target_system, system) AS token_system,
+    CASE WHEN regexp_full_match(system, 'ICD\d+|ATC') THEN left(coalesce(target, code), 4) ELSE code END AS token_code,
+    token_system || '/' || token_code AS name
+FROM concepts
+LEFT JOIN code_map USING (system, code);
+
+CREATE TABLE tokens AS
+SELECT *, row_number() OVER (ORDER BY name)::INTEGER AS token
+FROM (SELECT DISTINCT name, token_system, token_code FROM mapped_codes WHERE role IN ('main', 'secondary', 'drug'));
+
+CREATE TABLE concept_tokens AS
+SELECT DISTINCT concept, token
+FROM mapped_codes
+JOIN tokens USING (name)
+WHERE role IN ('main', 'secondary', 'drug')
