@@ -14,6 +14,7 @@ import toobert
 from ehrcommon.errors import UserError
 from tests.toobert.cohorts import RISK_CODES, write_cohort
 from toobert.cli import app
+from toobert.evaluation.study import Study
 
 QUICK = "[pretraining]\nepochs = 1\nmin_steps = 4\n[finetuning]\nepochs = 3\nmin_steps = 16\n"
 
@@ -95,12 +96,14 @@ def test_embeddings_are_matched_by_token_name(run, cohort, tmp_path):
     assert np.array(fewer["embedding"].to_pylist()) == pytest.approx(vectors[:20], abs=1e-5)
 
 
-def test_fixed_horizon_scores_are_risks_despite_censoring(home, tmp_path):
+def test_fixed_horizon_scores_are_risks_calibrated_on_the_held_out_folds(home, tmp_path):
     cohort = write_cohort(tmp_path / "cohort", 2000, design="fixed_horizon")
     toobert.train(cohort, tmp_path / "run", toobert.resolve_settings(file=home / "quick.toml"))
     risks, at_risk = toobert.predict(tmp_path / "run", cohort)["risk"].to_numpy(), is_at_risk(cohort)
-    assert risks[at_risk].mean() == pytest.approx(0.85, abs=0.06)
-    assert risks[~at_risk].mean() == pytest.approx(0.1, abs=0.04)
+    study = Study.open(cohort)
+    for group in (at_risk, ~at_risk):
+        held_out = np.average(study.labels, weights=study.weights * (study.fold >= 0) * group)
+        assert risks[group].mean() == pytest.approx(held_out, abs=0.04)
     assert len({calibration.slope for calibration in toobert.load_run(tmp_path / "run").calibrations}) == 5
 
 

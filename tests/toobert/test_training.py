@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -18,6 +19,8 @@ from toobert import pretraining, training
 from toobert.checkpoints import load_tensors
 from toobert.cohort import load_cohort
 from toobert.devices import seeded
+from toobert.evaluation.study import Study
+from toobert.finetuning import fit_folds
 from toobert.model import Pretrainer
 from toobert.pretraining import pretrain, pretraining_job
 from toobert.runs import checkpoints_beside, load_pretrained
@@ -111,6 +114,26 @@ def test_early_stopping_keeps_the_best_epoch(tmp_path):
     job = Job("", torch.ones(4), lambda network, _: network.bias.sum(), measure, schedule, (0,))
     assert len(fit(network, job, tmp_path / "checkpoint")) == 4
     assert network.bias.item() == weights[1] != weights[3]
+
+
+class OneRisk(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.logit = nn.Parameter(torch.zeros(1))
+
+    def forward(self, histories):
+        return self.logit.expand(len(histories))
+
+
+def test_training_is_weighted_for_censoring(tmp_path):
+    cohort = write_cohort(tmp_path / "cohort", 1000, design="fixed_horizon")
+    study = replace(Study.open(cohort), folds=[0])
+    histories = load_cohort(cohort).vocabulary.encode(study.labelled)
+    schedule = Schedule(epochs=1, min_steps=200, learning_rate=0.03, weight_decay=0)
+    [network] = fit_folds("one", OneRisk, study, histories, schedule, QUICK, tmp_path).networks
+    labels, weights = study.labels[study.training(0)], study.weights[study.training(0)]
+    assert network.logit.sigmoid().item() == pytest.approx(np.average(labels, weights=weights), abs=0.02)
+    assert labels.mean() > np.average(labels, weights=weights) + 0.04
 
 
 def test_test_patients_and_row_order_do_not_shape_the_pretrained_model(cohort, tmp_path):
