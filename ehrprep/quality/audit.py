@@ -12,6 +12,8 @@ _CODES_SHOWN = 15
 _CODES_IN_VERDICT = 3
 # Standard errors from chance that a finding needs. Codes need more: there are thousands to choose from.
 _MEASURE_ERRORS, _CODE_ERRORS = 2.5, 4
+# A proxy can be too rare to move an AUC. These pair a share of one label with a ratio to the other's.
+_LOPSIDED = [(0.1, 5), (0.02, 20)]
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def _code(row: dict[str, Any], cases: int, controls: int, disclosure: Disclosure
     spread = holders * (patients - holders)
     correlation = (case_share - control_share) * sqrt(cases * controls / spread) if spread > 0 else 0
     high, low = max(case_share, control_share), min(case_share, control_share)
-    separates = high - low >= 0.5 or (high >= 0.1 and high >= 5 * low)
+    separates = high - low >= 0.5 or any(high >= max(share, ratio * low) for share, ratio in _LOPSIDED)
     return {
         "code": row["code"],
         "description": row["description"],

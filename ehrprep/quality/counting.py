@@ -91,9 +91,6 @@ def _parameters(manifest: Manifest) -> dict[str, dict[str, object]]:
 def _certain_outcome_prefixes(manifest: Manifest) -> list[str]:
     """A token that starts with one of these is an outcome, whichever full code it was cut from."""
     outcome = manifest.task.outcome
-    # A token does not say whether it was a main diagnosis.
-    if not {"main", "secondary"} <= set(outcome.sources):
-        return []
     # A mapped token may come from a harmless code of the other system.
     mapping = manifest.source.icd_mapping
     mapped_into = None if mapping is None or outcome.on_tokens else _mapped_into(mapping)

@@ -96,6 +96,9 @@ def _table_one(
 
 
 def counted_share(part: int, whole: int, disclosure: Disclosure) -> Cell:
+    # In a hidden group even a zero is telling: that of one patient would give their sex.
+    if disclosure.count(whole) is None:
+        return {"count": None, "share": None}
     share = disclosure.share(part, whole)
     return {"count": disclosure.count(part), "share": None if share is None else round(share, 5)}
 

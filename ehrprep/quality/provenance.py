@@ -67,12 +67,13 @@ def _years(register: str, rows: dict[int, int], disclosure: Disclosure) -> dict[
 
 
 def _commonest(entries: list[LeftOut], disclosure: Disclosure) -> list[dict[str, Any]]:
-    named = [
-        (disclosure.count(entry.rows) or 0, disclosure.count(entry.patients), entry.name or "(blank)")
-        for entry in entries
-        if disclosure.may_name(min(entry.patients, entry.rows))
-    ]
-    named.sort(key=lambda entry: (-entry[0], entry[2]))
+    named = [entry for entry in entries if disclosure.may_name(min(entry.patients, entry.rows))]
+    named.sort(key=lambda entry: (-entry.rows, entry.name or ""))
     return [
-        {"name": name, "rows": rows, "patients": patients} for rows, patients, name in named[:_NAMES_SHOWN]
+        {
+            "name": entry.name or "(blank)",
+            "rows": disclosure.count(entry.rows),
+            "patients": disclosure.count(entry.patients),
+        }
+        for entry in named[:_NAMES_SHOWN]
     ]

@@ -30,7 +30,11 @@ def published_check(result: Result, disclosure: Disclosure) -> dict[str, Any]:
     if result.numerator is None or result.denominator is None:
         return shown
     share = counted_share(result.numerator, result.denominator, disclosure)
-    return shown | share | {"of": disclosure.count(result.denominator)}
+    return (
+        shown
+        | share
+        | {"count": disclosure.count(result.numerator), "of": disclosure.count(result.denominator)}
+    )
 
 
 def _status_betrays_count(result: Result, disclosure: Disclosure) -> bool:

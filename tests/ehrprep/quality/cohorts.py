@@ -39,6 +39,7 @@ class Cohort:
     vocabulary: list
     decisions: list
     manifest: dict
+    omitted: tuple = ()
 
     def add_token(self, code, patients, visit=-1, description=None):
         for patient in patients:
@@ -71,7 +72,6 @@ class Cohort:
         for table in FORMAT["tables"]:
             nullable = pa.schema(field.with_nullable(True) for field in schema(table))
             pq.write_table(pa.Table.from_pylist(getattr(self, table), nullable), folder / f"{table}.parquet")
-        pq.write_table(pa.Table.from_pylist(self.decisions), folder / "decisions.parquet")
         (folder / "manifest.json").write_text(json.dumps(self.manifest), encoding="utf-8")
         write_suite(folder)
         return folder
@@ -139,3 +139,10 @@ def _manifest(patients, excluded):
         "unmapped_codes": [],
         "rare_tokens": [],
     }
+
+
+def integers(value):
+    if isinstance(value, dict | list):
+        parts = value.values() if isinstance(value, dict) else value
+        return [number for part in parts for number in integers(part)]
+    return [value] if type(value) is int else []

@@ -159,7 +159,7 @@ def test_a_cut_token_that_a_harmless_code_shares_is_no_fault(cohort, tmp_path, c
         ("ICD-10-CM to ICD-9-CM (CMS GEMs)", {}, 2),
         ("ICD-9 to ICD-10 (user's map)", {}, 1),
         ("ICD-10-CM to ICD-9-CM (CMS GEMs)", {"on_tokens": True, "codes": {"ICD9": ["4280"]}}, 1),
-        (None, {"sources": ["main"]}, 0),
+        (None, {"sources": ["main"]}, 3),
     ],
 )
 def test_outcome_tokens_count_only_where_no_harmless_code_can_give_them(
@@ -169,8 +169,7 @@ def test_outcome_tokens_count_only_where_no_harmless_code_can_give_them(
     cohort.add_token("ICD10/I509", cohort.labelled[:2])
     cohort.manifest["source"]["icd_mapping"] = mapping
     cohort.manifest["task"]["outcome"] |= outcome
-    expected = {"outcome_tokens_in_history": ("failure", caught)} if caught else {}
-    assert objections(cohort.save(tmp_path), connection) == expected
+    assert objections(cohort.save(tmp_path), connection) == {"outcome_tokens_in_history": ("failure", caught)}
 
 
 def test_partial_first_and_last_years_and_stray_rows_are_no_break():

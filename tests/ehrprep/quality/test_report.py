@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from ehrcommon.errors import UserError
 from ehrprep.quality.report import write_report
 from ehrprep.quality.validation import validate
-from tests.ehrprep.quality.cohorts import sound_cohort
+from tests.ehrprep.quality.cohorts import integers, sound_cohort
 
 
 @pytest.fixture
@@ -22,13 +22,6 @@ def report_of(tmp_path, connection):
 
 def published(folder):
     return [(folder / name).read_text(encoding="utf-8") for name in ("report.html", "report.json")]
-
-
-def integers(value):
-    if isinstance(value, dict | list):
-        parts = value.values() if isinstance(value, dict) else value
-        return [number for part in parts for number in integers(part)]
-    return [value] if type(value) is int else []
 
 
 def test_a_sound_cohort_needs_no_attention(cohort, report_of, tmp_path):
@@ -62,6 +55,12 @@ def test_a_proxy_before_the_outcome_tops_the_audit_and_enters_the_verdict(in_con
     assert (risk_factor["code"], risk_factor["flagged"]) == ("ICD10/I109", False)
     [sentence] = report.attention
     assert sentence.startswith("ICD10/R060 (Dyspnoea) may be a proxy")
+
+
+def test_a_rare_code_that_no_control_has_is_a_proxy(report_of):
+    cohort = sound_cohort(900)
+    cohort.add_token("ICD10/R060", cohort.patients(1)[:20])
+    assert report_of(cohort).attention[0].startswith("ICD10/R060 may be a proxy")
 
 
 def test_a_common_code_is_a_proxy_if_only_cases_have_it_last(cohort, report_of):
@@ -184,6 +183,19 @@ def test_a_tiny_cohort_gets_a_report_with_no_means(report_of):
     assert not any(cell.get("mean") or cell.get("count") for cell in cells)
     assert content["audit"] is None
     assert "too few cases or controls" in " ".join(content["verdict"]["attention"])
+
+
+def test_a_lone_case_is_not_described(report_of):
+    contents = []
+    for sex, age in [("F", 25), ("M", 85)]:
+        cohort = sound_cohort(900)
+        for row in cohort.labelled[2:]:
+            row["label"] = 0
+        cohort.labelled[1] |= {"sex": sex, "age": age}
+        content = report_of(cohort).content
+        cells = [row["cells"]["cases"] for row in content["table_one"]["label"]["rows"]]
+        contents.append(cells + [chart["series"]["cases"] for chart in content["distributions"]])
+    assert contents[0] == contents[1]
 
 
 def test_shifted_dates_give_no_years(cohort, report_of):
