@@ -47,7 +47,7 @@ EVENTS_PER_YEAR = np.array([0.1, 0.6, 5.0])
 
 
 def catalogue() -> Catalogue:
-    return load_catalogue("icd10se", 1_350, "pharmacy")
+    return load_catalogue("icd10se", 1_050, "pharmacy")
 
 
 def batch(

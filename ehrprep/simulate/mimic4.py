@@ -123,7 +123,7 @@ def _patients(records: Records, stays: pl.DataFrame, rng: np.random.Generator) -
     age = anchor_year - as_date(pl.col("birth")).dt.year()
     group = as_date(pl.col("entry") - pl.col("shift")).dt.year().sub(2008).floordiv(3).mul(3).add(2008)
     # The state's records sometimes put a death before the last admission.
-    death = pl.when(sometimes(0.01, people.height, rng)).then(pl.col("day") - 2).otherwise("death")
+    death = pl.when(sometimes(0.03, people.height, rng)).then(pl.col("day") - 2).otherwise("death")
     return people.select(
         subject_id="id",
         gender=pl.when("male").then(pl.lit("M")).otherwise(pl.lit("F")),
