@@ -55,6 +55,7 @@ def gradient_boosting(study: Study) -> np.ndarray:
             early_stopping=len(held_out) > 0,
             l2_regularization=1.0,
             max_features=0.3,
+            max_bins=32,
             random_state=study.seed + fold,
         )
         stopping = {

@@ -39,11 +39,11 @@ class Ranking:
         return self.disclosure.count(self.disclosure.hide_up_to + 1) or 0
 
     def shown(self, start: int, stop: int) -> np.ndarray:
-        """Cases and controls in a stretch: their rounded count times their mean weight. NaN if hidden."""
+        """Cases and controls in a stretch: weighted and rounded. NaN where their number is hidden."""
         weights, labels = self.weights[start:stop], self.labels[start:stop]
         sides = weights[labels == 1], weights[labels == 0]
-        counts = np.array([self.disclosure.count(len(side)) for side in sides], dtype=float)
-        return counts * [side.sum() / max(len(side), 1) for side in sides]
+        count = self.disclosure.count
+        return np.array([count(len(side)) and count(round(side.sum())) for side in sides], dtype=float)
 
     def alarms(self, thresholds: np.ndarray) -> np.ndarray:
         """Cases and controls at or above each threshold: (2, thresholds), NaN where either are few."""
@@ -82,6 +82,10 @@ def ranking_curve(ranking: Ranking) -> Curve | None:
     cases, controls = alarms[:, ~np.isnan(alarms[0])]
     if len(cases) < 2:
         return None
+    # Points that round to the same number of cases would draw a stair. The middle one is the truest.
+    _, firsts, sizes = np.unique(cases[:-1], return_index=True, return_counts=True)
+    kept = [*(firsts + (sizes - 1) // 2), -1]
+    cases, controls = cases[kept], controls[kept]
     return _curve(
         sensitivity=cases / cases[-1],
         false_positive_rate=controls / controls[-1],

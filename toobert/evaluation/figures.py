@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from toobert.evaluation.wording import model_name
 
@@ -56,6 +56,10 @@ def style() -> AbstractContextManager[None]:
     )
 
 
+def percent(share: float, _tick: object = None) -> str:
+    return f"{round(100 * share, 6):g}%"
+
+
 def line(model: str) -> Json:
     colour, dashes = LINES.get(model, ("#cc79a7", "-"))
     return {"color": colour, "linestyle": dashes, "label": model_name(model), "marker": "o"}
@@ -81,8 +85,8 @@ def _calibration(axes: Axes, curves: Json) -> None:
     for model, curve in curves.items():
         axes.plot(curve["predicted"], curve["observed"], **line(model))
     axes.set(xlabel="Predicted risk", ylabel="Observed risk", xlim=(0, top), ylim=(0, top))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(percent)
+    axes.yaxis.set_major_formatter(percent)
 
 
 def _decision(axes: Axes, curves: Json) -> None:
@@ -93,7 +97,7 @@ def _decision(axes: Axes, curves: Json) -> None:
     axes.axhline(0, **GUIDE, label="Treat no one")
     top = 1.1 * max(1e-3, *(max(curve["net_benefit"]) for curve in curves.values()))
     axes.set(xlabel="Risk threshold", ylabel="Net benefit", ylim=(-top / 4, top))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(percent)
 
 
 def _panel(draw: Callable[[Axes, Json], None], curves: Json) -> Figure | None:
@@ -146,7 +150,8 @@ def _learning(axes: Axes, points: list[Json], measures: list[str]) -> None:
         axes.set_visible(False)
         return
     for measure, colour in zip(measures, ("#0072b2", "#d55e00", "#009e73", "#cc79a7"), strict=False):
-        label = measure.replace("held_out", "held-out").replace("_", " ").replace("auc", "AUC")
+        label = measure.replace("held_out", "held-out").replace("_", " ")
+        label = label.replace("auc", "AUC").replace("mlm", "held-out MLM")
         for _, group in groupby(points, lambda at: at.get("fold")):
             epochs, values = zip(*((at["epoch"], at.get(measure)) for at in group), strict=True)
             axes.plot(epochs, values, color=colour, linewidth=1, marker=".", label=label)

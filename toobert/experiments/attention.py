@@ -7,7 +7,6 @@ from typing import cast
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 from torch import Tensor
 
 from ehrcommon.errors import UserError
@@ -121,7 +120,7 @@ def _distances(measured: dict[str, np.ndarray], heading: str) -> Figure:
             heads[:, 0], [model_name(name)] * len(heads), **figures.line(name) | {"linestyle": ""}
         )
     by_distance.set(xlabel="Distance in visits", ylabel="Share of a code's attention", ylim=(0, None))
-    by_distance.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    by_distance.yaxis.set_major_formatter(figures.percent)
     by_distance.legend()
     by_entropy.set(xlabel="Entropy of each head")
     by_entropy.invert_yaxis()

@@ -36,7 +36,8 @@ def run(bench: Workbench, folder: Path, models: Sequence[str], shares: Sequence[
         for share, result in by_share.items()
     ]
     readable = [
-        {"Model": model_name(model)} | {f"{100 * share:g}%": with_spread(by_share[share]) for share in shares}
+        {"Model": model_name(model)}
+        | {figures.percent(share): with_spread(by_share[share]) for share in shares}
         for model, by_share in results.items()
     ]
     write_figure(folder / "sample-size", _figure(results, np.array(shares), title(bench.cohort)))
@@ -52,7 +53,7 @@ def _figure(results: Results, shares: np.ndarray, heading: str) -> Figure:
         means, spreads = np.array([[at["auc_mean"], at["auc_sd"]] for at in by_share.values()], dtype=float).T
         axes.errorbar(shares * nudge, means, spreads, elinewidth=0.8, **figures.line(model))
     axes.set(xscale="log", xlabel="Share of the labelled patients", ylabel="Test AUC, mean ± SD of folds")
-    axes.set_xticks(shares, [f"{100 * share:g}%" for share in shares])
+    axes.set_xticks(shares, [figures.percent(share) for share in shares])
     axes.minorticks_off()
     figure.suptitle(f"AUC by sample size: {heading}")
     figure.legend(loc="outside right center")

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from toobert.evaluation import figures
 from toobert.evaluation.summary import rounded
@@ -34,7 +33,8 @@ def run(bench: Workbench, folder: Path, methods: Sequence[str]) -> str:
         for rate, accuracy in by_rate.items()
     ]
     readable = [
-        {"Swap rate": NAMES[method]} | {f"{100 * rate:g}%": decimal(value) for rate, value in by_rate.items()}
+        {"Swap rate": NAMES[method]}
+        | {figures.percent(rate): decimal(value) for rate, value in by_rate.items()}
         for method, by_rate in accuracies.items()
     ]
     write_figure(folder / "swaps", _figure(accuracies, title(bench.cohort)))
@@ -60,7 +60,7 @@ def _figure(accuracies: Accuracies, heading: str) -> Figure:
             axes.plot(*zip(*accuracies[method].items(), strict=True), **line | {"label": NAMES[method]})
         axes.axhline(0.5, **figures.GUIDE)
         axes.set(xlabel=f"{unit} swapped", xlim=(0, 1.02), ylim=(0.4, 1.01))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(figures.percent)
         axes.legend()
     all_axes[0].set(ylabel="Accuracy on monitoring patients")
     return figure

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -16,7 +18,9 @@ def ranking_of(patients, seed=0, digits=9, hide_up_to=10):
 
 
 @given(st.integers(0, 1500), st.integers(0, 99), st.sampled_from([0, 1, 9]), st.sampled_from([0, 10, 35]))
-def test_every_calibration_group_holds_more_cases_and_controls_than_are_hidden(patients, seed, digits, hide_up_to):
+def test_every_calibration_group_holds_more_cases_and_controls_than_are_hidden(
+    patients, seed, digits, hide_up_to
+):
     ranking = ranking_of(patients, seed, digits, hide_up_to)
     ends = ranking.group_ends(10)
     for labels in np.split(ranking.labels, ends)[:-1]:
@@ -25,7 +29,7 @@ def test_every_calibration_group_holds_more_cases_and_controls_than_are_hidden(p
 
 
 def test_points_come_from_rounded_counts():
-    ranking = ranking_of(1003)
+    ranking = replace(ranking_of(1003), weights=np.linspace(1, 1.3, 1003))
     curve, (cases, controls) = ranking_curve(ranking), ranking.shown(0, 1003)
     assert cases % 10 == controls % 10 == 0 and len(curve["precision"]) > 5
     for counts in (
