@@ -83,12 +83,10 @@ def _measure(measure: Measure, row: dict[str, Any] | None, disclosure: Disclosur
 
 
 def _code(row: dict[str, Any], cases: int, controls: int, disclosure: Disclosure) -> dict[str, Any]:
-    """Everything here comes from rounded counts. A hidden one is taken where it predicts least."""
+    """Nothing here comes from an exact count. Each is taken where it predicts least, within its rounding."""
     shown = [disclosure.count(row["cases"]), disclosure.count(row["controls"])]
-    (case_low, case_high), (control_low, control_high) = (
-        (1 / whole, disclosure.hide_up_to / whole) if count is None else (count / whole, count / whole)
-        for count, whole in zip(shown, (cases, controls), strict=True)
-    )
+    case_low, case_high = (min(count / cases, 1) for count in _bounds(shown[0], disclosure))
+    control_low, control_high = (min(count / controls, 1) for count in _bounds(shown[1], disclosure))
     case_share = min(max(control_high, case_low), case_high)
     control_share = min(max(case_share, control_low), control_high)
     holders, patients = case_share * cases + control_share * controls, cases + controls
@@ -102,12 +100,19 @@ def _code(row: dict[str, Any], cases: int, controls: int, disclosure: Disclosure
         "place": "last visit" if row["in_last_visit"] else "any visit",
         "cases": shown[0],
         "controls": shown[1],
-        "case_share": None if shown[0] is None else round(case_share, 4),
-        "control_share": None if shown[1] is None else round(control_share, 4),
+        "case_share": None if shown[0] is None else round(shown[0] / cases, 4),
+        "control_share": None if shown[1] is None else round(shown[1] / controls, 4),
         "auc": round((1 + case_share - control_share) / 2, 2),
         "correlation": round(correlation, 3),
         "flagged": separates and abs(correlation) * sqrt(patients) >= _CODE_ERRORS,
     }
+
+
+def _bounds(shown: int | None, disclosure: Disclosure) -> tuple[int, int]:
+    """The smallest and largest exact count behind a published one: 20 stands for anything from 11 to 24."""
+    nearby = range(disclosure.hide_up_to + 1) if shown is None else range(max(shown - 10, 0), shown + 10)
+    exact = [count for count in nearby if disclosure.count(count) == shown]
+    return exact[0], exact[-1]
 
 
 def findings(audited: dict[str, Any]) -> list[str]:

@@ -113,6 +113,10 @@ faulty_rows:
   {category: conformance, scope: source, severity: warning, threshold: 0.01,
    description: "Unreadable or orphan rows, in the table with the largest share of them",
    advice: "Find the reason among the rows read and dropped, and check that table's export."}
+values_unreadable:
+  {category: conformance, scope: source, severity: warning, threshold: 0.01,
+   description: Optional dates and quantities that could not be read,
+   advice: "Their rows were kept without them. Check the export's formats for dates and decimals."}
 unused_tables:
   {category: completeness, scope: source, severity: warning,
    description: Tables of which no row was kept,

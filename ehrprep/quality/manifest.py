@@ -75,6 +75,7 @@ class Manifest(BaseModel):
     unmapped_drugs: list[LeftOut]
     unmapped_codes: list[LeftOut]
     rare_tokens: list[LeftOut]
+    last_visits: int | None = None
 
     @classmethod
     def read(cls, cohort: Path) -> "Manifest":

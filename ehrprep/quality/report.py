@@ -102,6 +102,7 @@ def _prose(template: str, manifest: Manifest, figures: dict[str, Any], disclosur
         figures,
         task=manifest.task,
         source=manifest.source,
+        last_visits=manifest.last_visits,
         is_scoring=manifest.is_scoring,
         hide_up_to=disclosure.hide_up_to,
     )

@@ -59,7 +59,7 @@ def test_a_proxy_before_the_outcome_tops_the_audit_and_enters_the_verdict(in_con
 
 def test_a_rare_code_that_no_control_has_is_a_proxy(report_of):
     cohort = sound_cohort(900)
-    cohort.add_token("ICD10/R060", cohort.patients(1)[:20])
+    cohort.add_token("ICD10/R060", cohort.patients(1)[:25])
     assert report_of(cohort).attention[0].startswith("ICD10/R060 may be a proxy")
 
 
@@ -67,14 +67,15 @@ def test_a_common_code_is_a_proxy_if_only_cases_have_it_last(cohort, report_of):
     cohort.add_token("ICD10/R060", cohort.patients(1))
     cohort.add_token("ICD10/R060", cohort.patients(0), visit=0)
     top = report_of(cohort).content["audit"]["codes"][0]
-    assert (top["code"], top["place"], top["auc"], top["flagged"]) == ("ICD10/R060", "last visit", 1, True)
+    assert (top["code"], top["place"], top["auc"], top["flagged"]) == ("ICD10/R060", "last visit", 0.97, True)
 
 
-def test_a_hidden_count_among_few_cases_makes_no_proxy(report_of):
+@pytest.mark.parametrize(("cases", "holders"), [(20, 1), (100, 11)])
+def test_hiding_and_rounding_make_no_proxy(cases, holders, report_of):
     cohort = sound_cohort(900)
-    for row in cohort.patients(1)[20:]:
+    for row in cohort.patients(1)[cases:]:
         row["label"] = 0
-    cohort.add_token("ICD10/R060", cohort.patients(1)[:1] + cohort.patients(0)[:20])
+    cohort.add_token("ICD10/R060", cohort.patients(1)[:holders] + cohort.patients(0)[:20])
     assert not any(code["flagged"] for code in report_of(cohort).content["audit"]["codes"])
 
 
