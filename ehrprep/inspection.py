@@ -55,7 +55,7 @@ class Inspection:
                 self.problems.append(str(error))
         try:
             with duckdb.connect(config={"temp_directory": ""}) as connection:
-                read_codes(connection, staging.entries(), self.ledger)
+                read_codes(connection, staging.entries.table(), self.ledger)
             self.ledger.refuse_misleading()
         except UserError as error:
             self.problems.append(str(error))

@@ -61,6 +61,7 @@ class Steps:
             load(connection, "user_map", no_map if plan.user_map is None else plan.user_map)
             self._run("task/user_targets")
         self._run("task/macros", "task/tokens", "task/meanings")
+        self.token_names = connection.table("tokens").order("token").pl()["name"].to_list()
 
     def _vocabulary(self) -> None:
         for shard in self._shards("Forming visits", keep=("index_dates", "splits", "record_visits")):
@@ -69,7 +70,7 @@ class Steps:
             self._run("source/events", f"{self.plan.design}/known", "task/splits")
             self._run("visits/record_timeline", self.visits, "visits/record_visits", "visits/token_counts")
             self._run("output/event_counts")
-            gather(self.connection, "token_counts", "event_fates", "mapping_counts")
+            gather(self.connection, "token_counts", "event_fates", "unmapped_codes")
         trained = self.plan.trained
         load(
             self.connection,
@@ -89,7 +90,7 @@ class Steps:
         else:
             labels = ["next_visit/outcome_targets"]
         with (
-            CohortFile(self.folder, "trajectories") as trajectories,
+            CohortFile(self.folder, "trajectories", self.token_names) as trajectories,
             CohortFile(self.folder, "omitted") as omitted,
         ):
             for _ in self._shards(
@@ -113,7 +114,7 @@ class Steps:
 
     def _histories(self) -> None:
         with (
-            CohortFile(self.folder, "labelled") as labelled,
+            CohortFile(self.folder, "labelled", self.token_names) as labelled,
             CohortFile(self.folder, "decisions") as decisions,
         ):
             for _ in self._shards("Writing histories"):

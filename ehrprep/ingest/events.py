@@ -16,9 +16,9 @@ from ehrprep.ingest.ledger import Ledger
 from ehrprep.ingest.staging import STAGED, Staging
 from ehrprep.sources.layout import Source
 
-SHARD_TABLES = ("patients", "periods", "stays", "placed_records")
-# DuckDB's peak use while one shard is built, by staged row.
-_BYTES_A_ROW = 55
+SHARD_TABLES = ("patients", "periods", "stays", "contacts")
+# DuckDB's peak use while one shard is built, by staged row and by code.
+_BYTES_A_ROW, _BYTES_A_CODE = 100, 35
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,11 @@ def ingest(
         ledger.refuse_misleading()
 
     progress("Reading codes and drugs")
-    read_codes(connection, staging.entries(), ledger, drug_map, ndc_directory)
+    read_codes(connection, staging.entries.table(), ledger, drug_map, ndc_directory)
     ledger.refuse_misleading()
     _store(connection, "concepts", events.path("concepts"))
 
-    shards = max(1, math.ceil(staging.rows * _BYTES_A_ROW / working_bytes))
+    shards = max(1, math.ceil((staging.rows * _BYTES_A_ROW + staging.codes * _BYTES_A_CODE) / working_bytes))
     files = _shared_out(connection, staging, staged, shards, progress) if shards > 1 else [staging.files]
     bind(
         connection,
@@ -111,12 +111,9 @@ def _shared_out(
 
 def _build_shard(connection: DuckDBPyConnection, source: Source, events: Events, shard: int) -> None:
     run(connection, "source/paired_stay_rows" if source.kind == "meds" else "source/stay_rows")
-    run(connection, "source/stays", "source/timed_links", "source/cancellations", "source/placed_records")
-    # The largest table goes straight to its file, and is read from there.
-    _store(connection, "placed_records", events.path("placed_records", shard))
-    view_parquet(connection, "placed_records", events.path("placed_records", shard))
+    run(connection, "source/stays", "source/timed_links", "source/cancellations", "source/contacts")
     run(connection, "source/events", "source/patients", "source/periods", "source/counts")
-    for table in ("patients", "periods", "stays"):
+    for table in SHARD_TABLES:
         _store(connection, table, events.path(table, shard))
     gather(connection, "record_counts", "source_measurements", "unmapped_drugs")
 

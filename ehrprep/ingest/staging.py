@@ -1,16 +1,16 @@
 """Every source's rows, batch by batch, into the same few narrow tables."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
 
+from ehrprep.ingest.entries import Entries, Schema, conformed
 from ehrprep.ingest.ledger import KEPT, Account, Fate, Ledger
 from ehrprep.ingest.parsing import Parser
 from ehrprep.sources.layout import Counted, People, Records, Stays
 
-Schema = Mapping[str, pl.DataType | type[pl.DataType]]
 _MOMENT = pl.Datetime("us")
 STAGED: dict[str, Schema] = {
     "ids": {"patient": pl.Int64, "patient_id": pl.String},
@@ -33,39 +33,27 @@ STAGED: dict[str, Schema] = {
         "discharged": _MOMENT,
         "inpatient": pl.Boolean,
     },
-    "records": {
+    # The codes that a patient got at one moment, or in one stay, share a row.
+    "contacts": {
         "patient": pl.Int64,
         "stay_key": pl.Int64,
         "moment": _MOMENT,
-        "quantity": pl.Float32,
-        "entry": pl.UInt64,
+        "direction": pl.Int8,
+        "input": pl.UInt16,
+        "gives_tokens": pl.Boolean,
+        "entries": pl.List(pl.Int32),
     },
 }
-_SPELLING: Schema = dict.fromkeys(("text", "version", "ndc", "route", "strength", "drug_type"), pl.String)
-_ENTRY: Schema = {
-    "entry": pl.UInt64,
-    "input": pl.UInt16,
-    "notation": pl.String,
-    "role": pl.String,
-    "source_column": pl.String,
-    **_SPELLING,
-    "rows": pl.Int64,
-}
-
-
-def _conformed(rows: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    absent = {name: pl.lit(None, dtype) for name, dtype in schema.items() if name not in rows.columns}
-    return rows.with_columns(**absent).select(pl.col(name).cast(dtype) for name, dtype in schema.items())
 
 
 class Staging:
-    """Millions of records share a few thousand spellings. Each is kept once, as an `entry`, and read once."""
+    """Without a folder, rows are only counted."""
 
     def __init__(self, ledger: Ledger, folder: Path | None) -> None:
         self.ledger, self.folder = ledger, folder
         self.files: defaultdict[str, list[Path]] = defaultdict(list)
-        self.rows = 0
-        self._entries = [pl.DataFrame(schema=_ENTRY)]
+        self.rows = self.codes = 0
+        self.entries = Entries()
         for table, schema in STAGED.items():
             self._write(table, pl.DataFrame(schema=schema))
 
@@ -90,34 +78,23 @@ class Staging:
             if after_batch(rows) is True:
                 break
 
-    def entries(self) -> pl.DataFrame:
-        merged = pl.concat(self._entries).group_by("entry").agg(pl.exclude("rows").first(), pl.sum("rows"))
-        self._entries = [merged]
-        return merged
-
     def _write_records(self, number: int, records: Records) -> None:
-        constants = {
-            "input": number,
-            "notation": records.notation,
-            "role": records.role,
-            "source_column": records.column,
-        }
-        spelling = [name for name in _SPELLING if name in records.rows.columns]
-        seed = hash((*constants.values(), *spelling)) % 2**64
-        rows = records.rows.with_columns(entry=pl.struct(spelling).hash(seed))
-        entries = rows.group_by("entry").agg(pl.col(spelling).first(), rows=pl.len())
-        labels = {name: pl.lit(value) for name, value in constants.items()}
-        self._entries.append(_conformed(entries.with_columns(**labels), _ENTRY))
-        if len(self._entries) > 32:
-            self.entries()
+        rows = records.rows.with_columns(entries=self.entries.number(records, number))
         if (account := self.ledger.records_of(number)).unit == "codes":
             self.ledger.read[account] += rows.height
-        self._write("records", rows)
+        if not self.folder:
+            return
+        if "quantity" in rows.columns:
+            rows = rows.with_columns(direction=pl.col("quantity").sign().cast(pl.Int8))
+        keys = [key for key in ("patient", "stay_key", "moment", "direction") if key in rows.columns]
+        contacts = rows.group_by(keys).agg("entries")
+        self._write("contacts", contacts.with_columns(input=number, gives_tokens=records.gives_tokens))
+        self.codes += rows.height
 
     def _write(self, table: str, rows: pl.DataFrame) -> None:
         if self.folder and (rows.height or not self.files[table]):
             path = self.folder / f"{table}-{len(self.files[table])}.parquet"
             with path.open("wb") as file:
-                _conformed(rows, STAGED[table]).write_parquet(file, compression="lz4", statistics=False)
+                conformed(rows, STAGED[table]).write_parquet(file, compression="lz4", statistics=False)
             self.files[table].append(path)
             self.rows += rows.height

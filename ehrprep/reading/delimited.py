@@ -61,6 +61,27 @@ class DelimitedText:
         return archive.open(archive.namelist()[0])
 
     def batches(self, positions: list[int], skipped: Counter[str]) -> Iterator[pl.DataFrame]:
+        # Minding line breaks inside quotes doubles Arrow's work. It matters only if one falls between two
+        # blocks, which Arrow refuses, and reading then goes on from that row in the careful way.
+        given = 1  # Arrow is given the header as a first row, because it refuses a file with no rows.
+        for careful in (False, True):
+            skipped.clear()
+            seen = 0
+            try:
+                for batch in self._batches(positions, skipped, careful):
+                    yield batch.slice(max(given - seen, 0))
+                    seen += batch.height
+                    given = max(given, seen)
+                return
+            except pa.ArrowInvalid:
+                continue
+        self.refuse_broken_lines(skipped)
+        raise UserError(
+            f"{self.path} has a line of over {LONGEST_LINE:,} bytes, or a quote that is never closed, "
+            f"after line {self.header_line + given:,}."
+        )
+
+    def _batches(self, positions: list[int], skipped: Counter[str], careful: bool) -> Iterator[pl.DataFrame]:
         names = [str(position) for position in range(len(self.header))]
         wanted = [names[position] for position in positions]
 
@@ -74,38 +95,30 @@ class DelimitedText:
         short_rows: deque[str] = deque(maxlen=1)
         text, rows = _Utf8(), 0
         with self._open() as stream:
-            try:
-                reader = arrow_csv.open_csv(
-                    pa.TransformInputStream(pa.PythonFile(stream, "r"), text),
-                    arrow_csv.ReadOptions(
-                        column_names=names, skip_rows=self.header_line, block_size=2 * LONGEST_LINE
-                    ),
-                    arrow_csv.ParseOptions(
-                        delimiter=self.separator,
-                        quote_char='"' if self.quoted else False,
-                        newlines_in_values=True,
-                        ignore_empty_lines=False,
-                        invalid_row_handler=count_odd_row,
-                    ),
-                    arrow_csv.ConvertOptions(
-                        include_columns=wanted,
-                        column_types=dict.fromkeys(wanted, pa.string()),
-                        check_utf8=False,
-                        strings_can_be_null=True,
-                        null_values=[""],
-                    ),
-                )
-                while blocks := list(islice(reader, BLOCKS_IN_BATCH)):
-                    batch = pl.DataFrame(pa.Table.from_batches(blocks))
-                    # Arrow is given the header as a first row, because it refuses a file with no rows.
-                    yield batch.slice(0 if rows else 1)
-                    rows += batch.height
-            except pa.ArrowInvalid:
-                self.refuse_broken_lines(skipped)
-                raise UserError(
-                    f"{self.path} has a line of over {LONGEST_LINE:,} bytes, or a quote that is "
-                    f"never closed, after line {self.header_line + rows:,}."
-                ) from None
+            reader = arrow_csv.open_csv(
+                pa.TransformInputStream(pa.PythonFile(stream, "r"), text),
+                arrow_csv.ReadOptions(
+                    column_names=names, skip_rows=self.header_line, block_size=2 * LONGEST_LINE
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self.separator,
+                    quote_char='"' if self.quoted else False,
+                    newlines_in_values=careful,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=count_odd_row,
+                ),
+                arrow_csv.ConvertOptions(
+                    include_columns=wanted,
+                    column_types=dict.fromkeys(wanted, pa.string()),
+                    check_utf8=False,
+                    strings_can_be_null=True,
+                    null_values=[""],
+                ),
+            )
+            while blocks := list(islice(reader, BLOCKS_IN_BATCH)):
+                batch = pl.DataFrame(pa.Table.from_batches(blocks))
+                yield batch
+                rows += batch.height
         if short_rows and text.tail.endswith(short_rows[0][-TAIL_CHARACTERS:]):
             raise UserError(f"{self.path} is cut short: its last line is incomplete. Copy it again.")
         lines = text.line_ends + (not text.tail.endswith("\n")) - self.header_line

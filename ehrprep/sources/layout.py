@@ -53,12 +53,19 @@ class Stays:
 
 @dataclass(frozen=True)
 class Records:
-    """One code a row, with its stay_key or moment or both. `sql/codes/` reads the code's spelling."""
+    """One code a row as `text`, with its stay_key or moment or both. `sql/codes/` reads the spelling.
+
+    A diagnosis is secondary unless its row `is_main`.
+    """
 
     rows: pl.DataFrame
     notation: Literal["ICD", "ICD or free text", "register", "ATC", "product", "as written"]
-    role: Literal["main", "secondary", "drug", "cause_of_death", "confirmed"]
+    role: Literal["secondary", "drug", "cause_of_death", "confirmed"]
     column: str
+
+    @property
+    def gives_tokens(self) -> bool:
+        return self.role in ("secondary", "drug")
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def _events(rows: pl.DataFrame, source: Input, parents: pl.DataFrame) -> Iterato
         "patient", "stay_key", admitted=moment_of(_ADMISSION), discharged=moment_of(_DISCHARGE)
     )
     stays = stays.filter(pl.any_horizontal(pl.col("admitted", "discharged").is_not_null()))
-    records = rows.drop_nulls("system").with_columns(is_main=False)
+    records = rows.drop_nulls("system")
     yield People(people)
     yield Stays(stays.with_columns(inpatient=True))
     yield from records_by_system(records, "code")

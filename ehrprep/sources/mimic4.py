@@ -23,9 +23,7 @@ def _admissions(rows: pl.DataFrame, _: Input) -> Iterator[Part]:
 
 
 def _diagnoses(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
-    is_main = pl.col("rank").eq_missing(1)
-    yield Records(rows.filter(is_main), "ICD", "main", source.named("text"))
-    yield Records(rows.filter(~is_main), "ICD", "secondary", source.named("text"))
+    yield Records(rows.with_columns(is_main=pl.col("rank") == 1), "ICD", "secondary", source.named("text"))
 
 
 def _prescriptions(rows: pl.DataFrame, source: Input) -> Iterator[Part]:

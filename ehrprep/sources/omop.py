@@ -77,8 +77,9 @@ class _Vocabulary:
     def conditions(self, rows: pl.DataFrame, source: Input) -> Iterator[Part]:
         rows = self._diagnoses(rows, source)
         is_main = pl.any_horizontal(pl.col("status", "type").is_in(_MAIN_DIAGNOSES)).fill_null(False)
-        yield Records(rows.filter(is_main), "ICD or free text", "main", source.named("text"))
-        yield Records(rows.filter(~is_main), "ICD or free text", "secondary", source.named("text"))
+        yield Records(
+            rows.with_columns(is_main=is_main), "ICD or free text", "secondary", source.named("text")
+        )
 
     def deaths(self, rows: pl.DataFrame, source: Input) -> Iterator[Part]:
         yield People(rows)

@@ -37,18 +37,18 @@ def _people(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
         yield People(first.select("patient", "sex", "age", aged_on="date"))
 
 
-def _codes(rows: pl.DataFrame, field: str, source: Input) -> pl.DataFrame:
+def _codes(rows: pl.DataFrame, source: Input) -> pl.DataFrame:
     # The year of discharge sets the ICD version, since that is when a stay is coded.
     year = pl.col("coded").dt.year()
     starts = (1969, 1987, source.settings.icd10_from_year)
     version = 7 + pl.sum_horizontal(year >= start for start in starts)
     context = rows.select("patient", "stay_key", moment="date", version=version.cast(pl.UInt8))
     cells = [
-        context.with_columns(text=rows[name]).drop_nulls("text")
+        context.with_columns(text=rows[name], is_main=name.startswith("main_diagnosis:")).drop_nulls("text")
         for name in rows.columns
-        if name.startswith(f"{field}:") and rows[name].null_count() < rows.height
+        if ":" in name and rows[name].null_count() < rows.height
     ]
-    codes = pl.concat([context.clear().with_columns(text=pl.lit("")), *cells])
+    codes = pl.concat([context.clear().with_columns(text=pl.lit(""), is_main=False), *cells])
     if codes["text"].str.contains(" ", literal=True).any():
         codes = codes.with_columns(pl.col("text").str.split(" ")).explode("text")
     return codes.filter(pl.col("text") != "")
@@ -63,9 +63,7 @@ def _contacts(rows: pl.DataFrame, source: Input, is_stay: pl.Expr) -> Iterator[P
     stays = rows.filter(is_stay).select("patient", "stay_key", "discharged", admitted="date", inpatient=True)
     yield Stays(stays.with_columns(pl.col("admitted", "discharged").dt.date()))
     yield from _people(rows, source)
-    yield Records(_codes(rows, "main_diagnosis", source), "register", "main", source.named("main_diagnosis"))
-    for field in ("diagnoses", "external_causes") if source.settings.external_causes else ("diagnoses",):
-        yield Records(_codes(rows, field, source), "register", "secondary", source.named(field))
+    yield Records(_codes(rows, source), "register", "secondary", source.named("main_diagnosis", "diagnoses"))
 
 
 def _inpatient(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
@@ -90,7 +88,7 @@ def _drugs(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
 def _deaths(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     yield People(rows.select("patient", "sex", death_date="date", death_date_unknown="date_unknown"))
     rows = rows.with_columns(stay_key=None, coded="date")
-    yield Records(_codes(rows, "causes", source), "register", "cause_of_death", source.named("causes"))
+    yield Records(_codes(rows, source), "register", "cause_of_death", source.named("causes"))
 
 
 LAYOUTS = {

@@ -16,11 +16,11 @@ def system_name(names: pl.Expr) -> pl.Expr:
 
 
 def records_by_system(rows: pl.DataFrame, column: str) -> Iterator[Part]:
-    """The rows have `system`, `text` and `is_main`."""
-    system, is_main = pl.col("system"), pl.col("is_main")
+    """The rows have `system` and `text`."""
+    system = pl.col("system")
     diagnoses = rows.filter(system.is_in(ICD_SYSTEMS)).with_columns(version=system.str.extract(r"\d+", 0))
-    yield Records(diagnoses.filter(is_main), "ICD", "main", column)
-    yield Records(diagnoses.filter(~is_main), "ICD", "secondary", column)
+    yield Records(diagnoses, "ICD", "secondary", column)
+    rows = rows.drop("is_main", strict=False)
     yield Records(rows.filter(system == "ATC"), "ATC", "drug", column)
     yield Records(rows.filter(system == "NDC").with_columns(ndc="text"), "product", "drug", column)
     yield Records(rows.filter(system == "DRUG"), "product", "drug", column)

@@ -18,12 +18,16 @@ combined AS (
     FROM readings
     GROUP BY entry
 )
-SELECT entry, input, role, codes, dropped, fault,
-    CASE WHEN dropped IS NULL THEN dense_rank() OVER (ORDER BY role, codes) END::INTEGER AS concept
+SELECT entry, input, role, rows, codes, dropped, fault,
+    CASE WHEN dropped IS NULL THEN dense_rank() OVER (PARTITION BY dropped IS NULL ORDER BY role, codes) END::INTEGER AS concept
 FROM combined
 JOIN entries USING (entry);
 
 CREATE TABLE concepts AS
-SELECT DISTINCT concept, role, unnest(codes, recursive := true)
+SELECT concept, role, unnest(any_value(codes), recursive := true), sum(rows)::BIGINT AS rows
 FROM entry_concepts
 WHERE concept IS NOT NULL
+GROUP BY concept, role;
+
+-- Indexed by entry.
+SET VARIABLE concept_of = (SELECT coalesce(list(concept ORDER BY entry), []) FROM entry_concepts)

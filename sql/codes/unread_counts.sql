@@ -1,5 +1,5 @@
 -- One row per input, column and reason for which records gave no code.
-SELECT entries.input, source_column, dropped, fault, sum(rows)
+SELECT entries.input, source_column, dropped, fault, sum(entries.rows)
 FROM entry_concepts
 JOIN entries USING (entry)
 WHERE dropped IS NOT NULL

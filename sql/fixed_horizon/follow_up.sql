@@ -12,7 +12,7 @@ WITH stated AS (
 ),
 recorded AS (
     SELECT patient, min(day) FILTER (known <= index_date) AS first_day, max(known) AS last_day
-    FROM (SELECT patient, day, known FROM events UNION ALL SELECT patient, admitted::DATE, ends::DATE FROM stays)
+    FROM (SELECT patient, day, known FROM care UNION ALL SELECT patient, admitted::DATE, ends::DATE FROM stays)
     JOIN index_dates USING (patient)
     GROUP BY patient
 )

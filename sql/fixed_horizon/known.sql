@@ -9,7 +9,7 @@ WITH index_stays AS (
 record_ends AS (
     -- New patients are scored for a next-visit task on all that is known of them.
     SELECT patient, max(day) AS last_day
-    FROM (SELECT patient, greatest(known, cancelled) AS day FROM events UNION ALL SELECT patient, ends::DATE FROM stays)
+    FROM (SELECT patient, greatest(known, cancelled) AS day FROM care UNION ALL SELECT patient, ends::DATE FROM stays)
     WHERE getvariable('indexes_on_last_record')
     GROUP BY patient
 )
@@ -23,9 +23,9 @@ WHERE index_date IS NOT NULL;
 
 -- What was known by the end of that day. A stay from 25 June to 5 July was not, on 1 July.
 -- A dispensing that was returned later still stood.
-CREATE VIEW known_events AS
-SELECT events.*
-FROM events JOIN index_dates USING (patient)
+CREATE VIEW known_care AS
+SELECT care.*
+FROM care JOIN index_dates USING (patient)
 WHERE known <= index_date AND (cancelled IS NULL OR cancelled > index_date);
 
 CREATE VIEW known_stays AS

@@ -6,7 +6,8 @@ WITH noted AS (
     FROM signs
     WHERE cancelled IS NULL
     UNION ALL
-    SELECT patient, codes, day, 'removed drug' FROM known_events JOIN meanings USING (concept) WHERE is_removed AND NOT bars_control
+    SELECT patient, codes, day, 'removed drug' FROM events JOIN meanings USING (concept)
+    WHERE is_removed AND NOT bars_control AND cancelled IS NULL
     UNION ALL
     SELECT patient, name, first_day, 'not in the vocabulary'
     FROM (SELECT patient, first_day, unnest(tokens) AS token FROM record_visits)

@@ -1,13 +1,13 @@
--- One row per patient with a visit. A visit left with no token is dropped.
-WITH named AS (
+-- One row per patient with a visit. A visit left with no token is dropped. Tokens are named as they are written.
+WITH filled AS (
     SELECT patient, visit, first_day,
-        list_filter(list_transform(tokens, lambda token: getvariable('token_names')[token]), lambda name: name IS NOT NULL) AS codes
+        list_filter(tokens, lambda token: getvariable('is_in_vocabulary')[token]) AS codes
     FROM record_visits
     WHERE len(codes) > 0
 ),
 listed AS (
     SELECT patient, list(first_day ORDER BY visit) AS visit_dates, list(codes ORDER BY visit) AS visit_codes
-    FROM named
+    FROM filled
     GROUP BY patient
 )
 SELECT patient_id, split, sex, visit_dates,

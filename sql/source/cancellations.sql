@@ -1,19 +1,23 @@
--- One row per patient, drug and day whose dispensings were all cancelled, with the day that happened.
+-- One row per cancelled dispensing, with the day that happened. While another of that drug and day
+-- stands, the event stands, and neither is listed.
 -- A negative quantity cancels the latest dispensing of that drug that still stands, as a closing
 -- bracket does an opening one: in + + - -, the third row cancels the second, and the fourth the first.
 CREATE TABLE cancellations AS
-WITH dispensings AS NOT MATERIALIZED (
-    SELECT patient, concept, moment::DATE AS day, sign(coalesce(quantity, 1)) AS step
-    FROM staged_records
-    JOIN entry_concepts USING (entry)
-    WHERE role = 'drug' AND concept IS NOT NULL
+WITH returned AS (
+    SELECT DISTINCT patient, unnest(list_select(getvariable('concept_of'), entries)) AS concept
+    FROM staged_contacts
+    WHERE direction < 0
+),
+dispensings AS (
+    SELECT patient, input, moment::DATE AS day, coalesce(direction, 1) AS step,
+        unnest(list_select(getvariable('concept_of'), entries)) AS concept
+    FROM staged_contacts
+    SEMI JOIN (SELECT DISTINCT patient FROM returned) USING (patient)
 ),
 numbered AS (
     SELECT *, row_number() OVER (PARTITION BY patient, concept ORDER BY day, step DESC) AS turn
     FROM dispensings
-    SEMI JOIN (
-        SELECT patient, concept FROM staged_records JOIN entry_concepts USING (entry) WHERE quantity < 0
-    ) USING (patient, concept)
+    SEMI JOIN returned USING (patient, concept)
     WHERE step != 0
 ),
 nested AS (
@@ -24,8 +28,8 @@ closed AS (
     SELECT *, lead(day) OVER (PARTITION BY patient, concept, depth ORDER BY turn) AS cancelled
     FROM nested
 )
-SELECT patient, concept, day, max(cancelled) AS cancelled
+SELECT patient, input, concept, day, max(cancelled) OVER same_day AS cancelled
 FROM closed
 WHERE step > 0
-GROUP BY ALL
-HAVING count(cancelled) = count(*)
+WINDOW same_day AS (PARTITION BY patient, concept, day)
+QUALIFY bool_and(closed.cancelled IS NOT NULL) OVER same_day

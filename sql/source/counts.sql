@@ -1,8 +1,8 @@
 -- What the report says of the source. Each table adds up over shards.
 CREATE TABLE record_counts AS
 SELECT input, day, coalesce(dropped, CASE WHEN cancelled IS NOT NULL THEN 'cancelled by a return' END) AS dropped,
-    count(*) AS rows
-FROM placed_records
+    sum(len(concepts)) AS rows
+FROM contacts
 GROUP BY ALL;
 
 CREATE TABLE unmapped_drugs AS
@@ -12,14 +12,16 @@ WITH unmapped AS (
     WHERE dropped = 'a drug with no ATC class'
 )
 SELECT name, count(*) AS rows, count(DISTINCT patient) AS patients
-FROM staged_records
+FROM (SELECT patient, unnest(entries) AS entry FROM staged_contacts WHERE EXISTS (FROM unmapped))
 JOIN unmapped USING (entry)
 GROUP BY name;
 
 CREATE TABLE source_measurements AS
 WITH lives AS (
-    SELECT count_if(day > death_date) AS after_death, count_if(day < birth_date - 366) AS before_birth, count(*) AS events
-    FROM events JOIN patients USING (patient)
+    SELECT sum(codes) FILTER (day > death_date) AS after_death,
+        sum(codes) FILTER (day < birth_date - 366) AS before_birth, sum(codes) AS events
+    FROM (SELECT patient, day, len(concepts) AS codes FROM care WHERE gives_tokens)
+    JOIN patients USING (patient)
 )
 SELECT 'stays_ending_before_start' AS name, count_if(discharged < admitted) AS numerator, count(*) AS denominator FROM stay_rows
 UNION ALL SELECT 'stays_without_discharge', count_if(discharged IS NULL), count(*) FROM stay_rows

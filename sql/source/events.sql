@@ -1,5 +1,6 @@
--- One row per coded event. A cancelled one stays, with its date: before that day nobody knew.
+-- `care` has one row per group of events, and `events` one per event. Cancelled ones stand in both.
+CREATE VIEW care AS
+SELECT patient, gives_tokens, stay, day, known, cancelled, concepts FROM contacts WHERE dropped IS NULL;
+
 CREATE VIEW events AS
-SELECT patient, stay, day, known, concept, cancelled
-FROM placed_records
-WHERE dropped IS NULL
+SELECT patient, stay, day, known, cancelled, unnest(concepts) AS concept FROM care

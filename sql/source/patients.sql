@@ -1,7 +1,7 @@
 -- One row per patient who stands in any table.
 CREATE TABLE patients AS
 WITH everyone AS (
-    SELECT patient FROM staged_people UNION SELECT patient FROM staged_stays UNION SELECT patient FROM staged_records
+    SELECT patient FROM staged_people UNION SELECT patient FROM staged_stays UNION SELECT patient FROM staged_contacts
 ),
 stated AS (
     -- Where rows disagree the earliest decides, so that later records change nothing.
@@ -22,8 +22,8 @@ partial_deaths AS (
     FROM staged_people
     WHERE death_date_unknown IS NOT NULL
 ),
-care AS (
-    SELECT patient, known AS day FROM events SEMI JOIN partial_deaths USING (patient)
+care_days AS (
+    SELECT patient, known AS day FROM care SEMI JOIN partial_deaths USING (patient)
     UNION ALL
     SELECT patient, ends::DATE FROM stays
 ),
@@ -31,7 +31,7 @@ estimated_deaths AS (
     -- An unknown day is the 15th and an unknown month 1 July, but never before the last care in that period.
     SELECT partial_deaths.patient, greatest(min(middle), max(day)) AS death_date
     FROM partial_deaths
-    LEFT JOIN care ON care.patient = partial_deaths.patient AND day BETWEEN starts AND ends
+    LEFT JOIN care_days ON care_days.patient = partial_deaths.patient AND day BETWEEN starts AND ends
     GROUP BY ALL
 )
 SELECT patient, coalesce(patient_id, patient::VARCHAR) AS patient_id, sex,

@@ -3,7 +3,7 @@
 CREATE TABLE timed_links AS
 WITH unlinked AS (
     SELECT DISTINCT patient, moment
-    FROM staged_records
+    FROM staged_contacts
     ANTI JOIN stay_links USING (patient, stay_key)
     WHERE getvariable('links_by_time')
 )

@@ -24,4 +24,7 @@ SELECT concept, role, codes, has_outcome_code, is_removed, bars_control,
     (has_outcome_code OR role = 'confirmed') AND role IN getvariable('outcome_sources') AS is_outcome,
     -- An outcome diagnosis that the task does not count, such as a secondary one, still shows the disease.
     (has_exclusion_code OR has_outcome_code AND NOT is_outcome) AND role != 'cause_of_death' AS excludes
-FROM flagged
+FROM flagged;
+
+-- Indexed by concept.
+SET VARIABLE is_removed = (SELECT list(is_removed ORDER BY concept) FROM meanings)

@@ -2,7 +2,7 @@
 -- Codes are mapped, then cut to four characters. A code with no map keeps its own system.
 -- Causes of death and confirmed cases give no tokens.
 CREATE TABLE mapped_codes AS
-SELECT concept, role, system, code, target IS NOT NULL AS is_mapped,
+SELECT concept, role, rows, system, code, target IS NOT NULL AS is_mapped,
     coalesce(target_system, system) AS token_system,
     CASE WHEN regexp_full_match(system, 'ICD\d+|ATC') THEN left(coalesce(target, code), 4) ELSE code END AS token_code,
     token_system || '/' || token_code AS name
@@ -17,4 +17,14 @@ CREATE TABLE concept_tokens AS
 SELECT DISTINCT concept, token
 FROM mapped_codes
 JOIN tokens USING (name)
-WHERE role IN ('main', 'secondary', 'drug')
+WHERE role IN ('main', 'secondary', 'drug');
+
+-- Indexed by concept.
+SET VARIABLE tokens_of = (
+    SELECT list(tokens ORDER BY concept)
+    FROM (
+        SELECT concept, coalesce(list(DISTINCT token) FILTER (token IS NOT NULL), []) AS tokens
+        FROM concepts LEFT JOIN concept_tokens USING (concept)
+        GROUP BY concept
+    )
+)

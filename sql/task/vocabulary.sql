@@ -8,7 +8,5 @@ FROM tokens
 LEFT JOIN all_token_counts USING (token)
 GROUP BY token, name, token_system, token_code;
 
--- Indexed by token, and null for those that are dropped.
-SET VARIABLE token_names = (
-    SELECT coalesce(list(CASE WHEN is_kept THEN name END ORDER BY token), []) FROM token_totals
-)
+-- Indexed by token.
+SET VARIABLE is_in_vocabulary = (SELECT list(is_kept ORDER BY token) FROM token_totals)

@@ -1,7 +1,7 @@
--- `visits` has one row per stay, and `visit_events` one per event in a stay.
+-- `visits` has one row per stay, and `visit_care` one per group of events in a stay.
 CREATE OR REPLACE TABLE visits AS
 SELECT patient, stay AS visit, admitted::DATE AS first_day, ends::DATE AS last_day
 FROM timeline_stays;
 
-CREATE OR REPLACE VIEW visit_events AS
-SELECT stay AS visit, concept, known FROM timeline WHERE stay IS NOT NULL
+CREATE OR REPLACE VIEW visit_care AS
+SELECT stay AS visit, concepts, known FROM timeline WHERE stay IS NOT NULL

@@ -4,8 +4,12 @@ CREATE TABLE record_sizes AS SELECT patient, count(*) AS visits FROM record_visi
 CREATE TABLE long_records AS SELECT patient FROM record_sizes WHERE visits >= getvariable('min_visits');
 
 CREATE OR REPLACE VIEW timeline AS
-FROM known_events
-SEMI JOIN long_records USING (patient)
-SEMI JOIN (SELECT concept FROM concept_tokens JOIN meanings USING (concept) WHERE NOT is_removed) USING (concept);
+FROM (
+    SELECT * REPLACE (list_filter(concepts, lambda concept: NOT getvariable('is_removed')[concept]) AS concepts)
+    FROM known_care
+    SEMI JOIN long_records USING (patient)
+    WHERE gives_tokens
+)
+WHERE len(concepts) > 0;
 
 CREATE OR REPLACE VIEW timeline_stays AS FROM known_stays SEMI JOIN long_records USING (patient)

@@ -3,7 +3,7 @@
 CREATE TABLE visit_tokens AS
 SELECT visit, token, min(known) AS known,
     bool_or(has_outcome_code) AS has_outcome_code, bool_or(is_removed) AS is_removed
-FROM visit_events
+FROM (SELECT visit, known, unnest(concepts) AS concept FROM visit_care)
 JOIN (
     SELECT concept, token, has_outcome_code, is_removed
     FROM concept_tokens JOIN meanings USING (concept) JOIN token_totals USING (token)

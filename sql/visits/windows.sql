@@ -1,4 +1,4 @@
--- `visits` has one row per window, and `visit_events` one per event in a window.
+-- `visits` has one row per window, and `visit_care` one per group of events in a window.
 -- A patient's first event opens a window. It holds every event before the same day some calendar
 -- months later, or that month's last day: with six months, 31 August holds up to 27 February.
 -- The next event after that opens the next window.
@@ -27,7 +27,7 @@ WHERE closes IS NOT NULL;
 CREATE OR REPLACE TABLE visits AS
 SELECT patient, visit, inside[1] AS first_day, closes - 1 AS last_day FROM windows;
 
-CREATE OR REPLACE VIEW visit_events AS
-SELECT visit, concept, known
+CREATE OR REPLACE VIEW visit_care AS
+SELECT visit, concepts, known
 FROM timeline
 JOIN (SELECT patient, visit, unnest(inside) AS day FROM windows) USING (patient, day)
