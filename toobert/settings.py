@@ -29,22 +29,26 @@ class ModelSettings(_Section):
 
 
 class Schedule(_Section):
-    epochs: int = Field(default=6, ge=1)
-    patience: int = Field(default=2, ge=1)
+    """The defaults are fine-tuning's."""
+
+    epochs: int = Field(default=5, ge=1)
+    patience: int = Field(default=3, ge=1)
     batch_size: int = Field(default=128, ge=1)
     min_steps: int = Field(default=32, ge=1)
-    learning_rate: float = Field(default=4e-3, gt=0, le=1)
+    learning_rate: float = Field(default=1e-2, gt=0, le=1)
     anneal: bool = True
     layer_decay: float = Field(default=0.9, gt=0, le=1)
-    weight_decay: float = Field(default=0.015, ge=0, le=10)
+    weight_decay: float = Field(default=1.0, ge=0, le=10)
     decoupled_weight_decay: bool = True
+    # Adam moves a rare code as far as a common one, and so learns patients by heart. This damps that.
+    embedding_epsilon: float = Field(default=1e-3, gt=0, le=1)
 
 
 class Pretraining(Schedule):
-    epochs: int = Field(default=12, ge=1)
-    patience: int = Field(default=4, ge=1)
-    learning_rate: float = Field(default=1e-2, gt=0, le=1)
+    epochs: int = Field(default=8, ge=1)
     layer_decay: float = Field(default=1.0, gt=0, le=1)
+    weight_decay: float = Field(default=0.015, ge=0, le=10)
+    embedding_epsilon: float = Field(default=1e-8, gt=0, le=1)
     length_limit: int | None = Field(default=None, ge=3, le=MAX_TOKENS)
     swap_rate: float = Field(default=0.5, gt=0, le=1)
     mlm_weight: float = Field(default=1.0, ge=0)
@@ -70,6 +74,8 @@ class Settings(_Section):
 
 _PAPER_OPTIMISER = {
     "anneal": False,
+    "weight_decay": 0.015,
+    "embedding_epsilon": 1e-8,
     "min_steps": 1,
     "decoupled_weight_decay": False,
     "patience": 5,

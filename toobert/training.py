@@ -75,6 +75,8 @@ def make_optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Adam:
         {"params": layer, "peak_rate": schedule.learning_rate * schedule.layer_decay**depth}
         for depth, layer in enumerate(layers_from_top(network))
     ]
+    if len(groups) > 1:
+        groups[-1]["eps"] = schedule.embedding_epsilon
     return torch.optim.Adam(
         groups,
         weight_decay=schedule.weight_decay,
