@@ -2,7 +2,7 @@
 -- borrows that of the most general code that it stands for, and a Swedish one that of its category.
 WITH stems AS (
     SELECT system, stem, arg_min(description, (
-        code != stem, NOT contains(lower(description), 'unspecified'), len(description), description
+        code != stem, NOT contains(lower(description), 'unspecified'), len(code), code
     )) AS description, bool_or(code = stem) AS is_exact
     FROM (
         SELECT *, unnest([left(code, 4), left(code, 3)]) AS stem
