@@ -131,7 +131,7 @@ def test_registers_start_when_the_real_ones_did(registers):
     assert date(2005, 7, 1) <= registers[DRUGS]["EDATUM"].min() < date(2005, 8, 1)
     assert registers[DRUGS]["EDATUM"].max() == date(2020, 12, 31)
     assert stays.filter(has_icd9)["AR"].max() == 1997
-    assert stays.filter(pl.col("HDIA").str.contains("^I"))["AR"].min() == 1997
+    assert stays.filter(pl.col("HDIA").str.contains("^[A-U]"))["AR"].min() == 1997
 
 
 @pytest.mark.parametrize(
