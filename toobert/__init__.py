@@ -1,7 +1,8 @@
 """TOO-BERT on a cohort folder. Names load on first use, so that `toobert --help` needs no PyTorch."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from ehrcommon.lazy import lazy_names
 
 if TYPE_CHECKING:
     from toobert.explain import explain_patient as explain_patient
@@ -15,25 +16,16 @@ if TYPE_CHECKING:
     from toobert.workflow import pretrain as pretrain
     from toobert.workflow import train as train
 
-_HOMES = {
-    "Run": "runs",
-    "Settings": "settings",
-    "embed": "scoring",
-    "explain_patient": "explain",
-    "finetune": "workflow",
-    "load_run": "runs",
-    "predict": "scoring",
-    "pretrain": "workflow",
-    "resolve_settings": "settings",
-    "train": "workflow",
-}
+# By default, a model refuses a cohort in which a larger share of the tokens is new to it.
+MAX_UNKNOWN_SHARE = 0.2
 
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"toobert.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return list(_HOMES)
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "explain": ("explain_patient",),
+        "runs": ("Run", "load_run"),
+        "scoring": ("embed", "predict"),
+        "settings": ("Settings", "resolve_settings"),
+        "workflow": ("finetune", "pretrain", "train"),
+    },
+)

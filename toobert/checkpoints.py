@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from ehrcommon.errors import UserError
@@ -40,7 +40,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Any = None) -
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     contents = json.dumps({"notes": notes, "sha256": _checksum(copies, notes)})
     with replacing_file(path) as draft:
-        save_file(copies, draft, {"toobert": contents})
+        draft.write_bytes(save(copies, {"toobert": contents}))
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:

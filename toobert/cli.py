@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from ehrcommon.errors import UserError, run_command_line
+from toobert import MAX_UNKNOWN_SHARE
 from toobert.experiments.cli import app as experiment_app
 from toobert.options import (
     Cohort,
@@ -119,7 +120,7 @@ def predict(
     layout: Annotated[
         Literal["plain", "meds"], Option("--format", help="meds: the columns that meds-evaluation reads.")
     ] = "plain",
-    max_unknown: MaxUnknown = 0.2,
+    max_unknown: MaxUnknown = MAX_UNKNOWN_SHARE,
     device: Device = None,
 ) -> None:
     """Score every patient of a cohort, with or without labels."""
@@ -142,7 +143,7 @@ def embed(
     run: Annotated[Path, Argument(help="A run or a pretrained model.")],
     cohort: Cohort,
     out: OutFile,
-    max_unknown: MaxUnknown = 0.2,
+    max_unknown: MaxUnknown = MAX_UNKNOWN_SHARE,
     device: Device = None,
 ) -> None:
     """Write one vector for each patient of a cohort."""

@@ -64,7 +64,7 @@ class Embedding(nn.Module):
         number, width = torch.arange(count, device=self.codes.device), self.codes.shape[1]
         angles = number[:, None] * 10_000 ** (-torch.arange(0, width, 2, device=number.device) / width)
         sinusoid = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
-        return self.visit_numbers[number.clamp(max=TRAINED_VISIT_NUMBERS - 1)] + sinusoid
+        return self.visit_numbers.index_select(0, number.clamp(max=TRAINED_VISIT_NUMBERS - 1)) + sinusoid
 
     def forward(self, tokens: Tokens) -> Tensor:
         slots = self.slots(int(tokens.visits.max()) + 1).index_select(0, tokens.visits.flatten())

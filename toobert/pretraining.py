@@ -115,10 +115,8 @@ def pretraining_job(histories: Histories, tokens: int, settings: Settings) -> Jo
             sums += torch.stack(network(masked, swapped)).cpu() * sizes
             counts += sizes
         mlm_loss, order_loss, accuracy = sums / counts.clamp(min=1)
-        measures = {"held_out_loss": weighted(mlm_loss, order_loss), "mlm_loss": mlm_loss}
-        if counts[2]:
-            measures["order_accuracy"] = accuracy
-        return {name: value.item() for name, value in measures.items()}
+        losses = {"held_out_loss": weighted(mlm_loss, order_loss).item(), "mlm_loss": mlm_loss.item()}
+        return {**losses, "order_accuracy": accuracy.item() if counts[2] else None} if swapper else {**losses}
 
     lengths = share.lengths.clamp(max=limit)
     return Job("Pretraining", lengths, loss, measure if len(monitored) else None, schedule, (settings.seed,))

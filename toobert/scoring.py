@@ -8,13 +8,14 @@ import pyarrow.parquet as pq
 
 from ehrcommon.errors import UserError
 from ehrcommon.folders import replacing_file
+from toobert import MAX_UNKNOWN_SHARE
 from toobert.cohort import load_cohort
 from toobert.devices import choose_device
 from toobert.histories import Histories
 from toobert.inference import in_batches
 from toobert.model import mean_visit_vectors
 from toobert.runs import load_pretrained, load_run, read_record
-from toobert.vocabulary import MAX_UNKNOWN_SHARE, Vocabulary
+from toobert.vocabulary import Vocabulary
 from toobert.workflow import Folder
 
 # Marks the files written here, so that no other file is ever replaced.

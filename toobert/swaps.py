@@ -120,6 +120,9 @@ def draw_pairs(weights: Tensor, wanted: Tensor, claims: Claims, things: int) -> 
         earlier = _draw(totals, int(tries.max()))[row, places(tries)]
         partners = weights.flatten(0, 1).index_select(0, row * items + earlier)
         later = _draw(partners.mul_(free.index_select(0, row)), 1).flatten()
+        # CUDA's running sums round in ways that can give a weight of zero a chance.
+        is_allowed = weights[row, earlier, later] > 0
+        row, earlier, later = row[is_allowed], earlier[is_allowed], later[is_allowed]
 
         needs = claims(row, earlier, later)
         kept = _first_come(needs, used).nonzero().flatten()

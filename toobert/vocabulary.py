@@ -12,10 +12,9 @@ from torch import Tensor
 
 from ehrcommon.cohort_format import read_table
 from ehrcommon.errors import UserError
+from toobert import MAX_UNKNOWN_SHARE
 from toobert.histories import FIRST_CODE, SPECIAL_TOKENS, Histories
 from toobert.progress import console
-
-MAX_UNKNOWN_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """From a cohort folder to a run folder: what `train`, `pretrain` and `finetune` do."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,8 +71,8 @@ def inherited_settings(model: Path) -> Settings:
 @contextmanager
 def _writing(out: Path, kind: str) -> Iterator[tuple[Path, Path]]:
     """The checkpoints go only after the results have taken their place."""
-    with work_folder(out) as work, replacing_folder(out, kind) as draft:
-        yield draft, work
+    with ExitStack() as afterwards, replacing_folder(out, kind) as draft:
+        yield draft, afterwards.enter_context(work_folder(out))
 
 
 def _open_study(cohort: Cohort, settings: Settings) -> "Study":
