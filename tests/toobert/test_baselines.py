@@ -75,6 +75,18 @@ def test_baselines_find_planted_codes_and_demographics_do_not(tmp_path):
     assert areas.pop("demographics") < 0.65 and min(areas.values()) > 0.75, areas
 
 
+@pytest.mark.parametrize("patients", [7, 10, 20])
+def test_baselines_score_a_cohort_whose_folds_are_empty_or_lack_a_label(tmp_path, patients):
+    bench = Workbench(
+        load_cohort(write_cohort(tmp_path, patients, design="fixed_horizon")), SMALL, tmp_path, [0.5]
+    )
+    for model in (*CLASSICAL, *NEURAL):
+        scores = bench.train(model).scores
+        assert (
+            scores.shape == (len(bench.study.folds), patients // 10) and ((scores > 0) & (scores < 1)).all()
+        )
+
+
 def test_no_model_reads_test_labels(tmp_path):
     cohort = write_cohort(tmp_path / "cohort", 100)
     scores = []

@@ -46,7 +46,7 @@ def experiment(home, name, *options):
     result = CliRunner().invoke(app, ["experiment", *map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     assert "simulated data" in (home / name / f"{name}.md").read_text(encoding="utf-8")
-    assert "simulated mdc data" in (home / name / f"{name}.svg").read_text(encoding="utf-8")
+    assert "toy on simulated mdc" in (home / name / f"{name}.svg").read_text(encoding="utf-8")
     assert (home / name / f"{name}.png").read_bytes().startswith(b"\x89PNG")
     return list(csv.DictReader((home / name / f"{name}.csv").read_text(encoding="utf-8").splitlines()))
 

@@ -69,6 +69,7 @@ def _page(metrics: Json) -> str:
         return environment.from_string(template).render(
             **metrics,
             stylesheet=files("ehrcommon").joinpath("report.css").read_text(encoding="utf-8"),
+            inputs=wording.INPUTS,
             verdict=wording.verdict(metrics),
             caveats=wording.caveats(metrics),
             ranking_figures=figures.ranking_figures(metrics),

@@ -18,6 +18,7 @@ NAMES = {
     "cvs": "MLM + CVS",
     "uniform": "Uniform attention",
 }
+INPUTS = "Networks read codes alone, as in the paper. The other models also read age and sex."
 SIMULATED = "These results come from simulated data, and say nothing about real patients."
 
 

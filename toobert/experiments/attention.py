@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 import torch
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from torch import Tensor
 
@@ -98,15 +99,23 @@ def _heat_maps(maps: dict[str, Attention], heading: str) -> Figure:
         column[0].set_title(model_name(name))
         for axes, head in zip(column, heads.numpy(), strict=True):
             scaled = (head - head.min()) / max(np.ptp(head), 1e-12)
-            image = axes.imshow(scaled, vmin=0, vmax=1, cmap="magma", interpolation="none")
+            image = axes.imshow(scaled, norm=PowerNorm(0.5, 0, 1), cmap="magma", interpolation="none")
             for rule in (axes.hlines, axes.vlines):
-                rule(borders, -0.5, len(visits) - 0.5, color="white", linewidth=0.3, alpha=0.6)
-            axes.set(xticks=[], yticks=[], frame_on=False)
+                rule(
+                    borders,
+                    -0.5,
+                    len(visits) - 0.5,
+                    color="white",
+                    linewidth=0.3,
+                    alpha=0.7 if len(borders) < 10 else 0.25,
+                )
+            axes.set(xticks=borders, yticks=borders, xticklabels=[], yticklabels=[], frame_on=False)
+            axes.tick_params(length=2, width=0.4, pad=0)
     for number, axes in enumerate(grid[:, 0], 1):
         axes.set_ylabel(f"Head {number}")
     figure.colorbar(image, ax=grid, shrink=0.4, label="Attention, scaled 0 to 1 in each head")
     figure.suptitle(f"One patient's attention: {heading}")
-    figure.supxlabel("Rows attend to columns, oldest at top left. White lines part the visits.", fontsize=9)
+    figure.supxlabel("Rows attend to columns, oldest at top left. Ticks part the visits.", fontsize=9)
     return figure
 
 
@@ -115,10 +124,10 @@ def _distances(measured: dict[str, np.ndarray], heading: str) -> Figure:
     figure.suptitle(f"Attention over test patients: {heading}")
     by_distance, by_entropy = figure.subplots(1, 2, width_ratios=(1.3, 1))
     for name, heads in measured.items():
-        by_distance.plot(DISTANCES, heads[:, 1:-1].mean(0), **figures.line(name))
-        by_entropy.plot(
-            heads[:, 0], [model_name(name)] * len(heads), **figures.line(name) | {"linestyle": ""}
-        )
+        shares, dots = heads[:, 1:-1].mean(0), figures.line(name) | {"linestyle": "", "label": None}
+        by_distance.plot(DISTANCES[:-1], shares[:-1], **figures.line(name))
+        by_distance.plot(DISTANCES[-1:], shares[-1:], **dots)
+        by_entropy.plot(heads[:, 0], [model_name(name)] * len(heads), **dots)
     by_distance.set(xlabel="Distance in visits", ylabel="Share of a code's attention", ylim=(0, None))
     by_distance.yaxis.set_major_formatter(figures.percent)
     by_distance.legend()

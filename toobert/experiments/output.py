@@ -16,7 +16,7 @@ Row = dict[str, Any]
 
 def title(cohort: Cohort) -> str:
     task, source = cohort.manifest["task"], cohort.manifest["source"]
-    return f"{task['name']}, {'simulated ' if source.get('simulated') else ''}{source['kind']} data"
+    return f"{task['name']} on {'simulated ' if source.get('simulated') else ''}{source['kind']}"
 
 
 def write_table(

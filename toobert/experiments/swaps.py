@@ -16,7 +16,8 @@ NAMES = {method: method.upper() for method in SWAP_METHODS} | {WARM: "RCS from C
 PANELS = {"Codes": ("rcs", "ccs", WARM), "Visits": ("rvs", "cvs")}
 NOTE = (
     "Accuracy in telling swapped from unswapped histories, on the pretraining patients kept for monitoring, "
-    "at the epoch with their lowest loss. Chance is 0.5. RCS from CCS has trained twice as long."
+    "at the epoch with their lowest loss. Chance is 0.5. RCS from CCS has trained twice as long. "
+    "There is always one swap, so on short histories two rates can give the same result."
 )
 
 Accuracies = dict[str, dict[float, float | None]]

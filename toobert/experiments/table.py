@@ -10,14 +10,14 @@ from ehrcommon.errors import UserError
 from toobert.evaluation import figures
 from toobert.evaluation.report import write_evaluation
 from toobert.evaluation.summary import Json
-from toobert.evaluation.wording import model_name, with_interval, with_spread
+from toobert.evaluation.wording import INPUTS, model_name, with_interval, with_spread
 from toobert.experiments.output import Row, flat, title, write_figure, write_table
 from toobert.experiments.workbench import MODELS, Workbench, chosen
 
 REFERENCES = {"logistic_regression": "Minus logistic regression", "mlm": "Minus MLM"}
 NOTE = (
     "AUC on the test split. The ensemble is the mean score of the folds' models. Brackets hold 95% bootstrap "
-    "intervals, paired for differences and not widened for the number of comparisons."
+    "intervals, paired for differences and not widened for the number of comparisons. " + INPUTS
 )
 
 
