@@ -111,7 +111,7 @@ def measure(
     source = load_cohort(cohort)
     limit = limit or LENGTH_LIMITS[source.manifest["source"]["visit_unit"]]
     histories, tokens = source.pretraining(), len(source.vocabulary)
-    schedule = {"length_limit": limit, "batch_size": BATCH_SIZE}
+    schedule = {"length_limit": limit, "batch_size": BATCH_SIZE, "min_steps": 1}
     rows = []
     with seeded():
         sample = histories.select(torch.randperm(len(histories))[:patients])

@@ -94,8 +94,8 @@ def pretraining_job(histories: Histories, tokens: int, settings: Settings) -> Jo
     swapper = Swapper.for_objective(settings.objective, schedule.swap_rate, training, tokens)
     examples, share = Examples(limit, tokens, swapper), own_share(training)
     console.print(
-        f"Pretraining ({settings.objective}) on {len(training):,} patients, with {len(monitored):,} more "
-        f"for monitoring and at most {limit} tokens at a time"
+        f"Pretraining ({settings.objective}) on {len(training):,} patients, {len(monitored):,} held out, "
+        f"at most {limit} tokens at a time"
     )
 
     def weighted(mlm_loss: Tensor, order_loss: Tensor) -> Tensor:

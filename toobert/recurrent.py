@@ -17,7 +17,7 @@ class BiGRU(nn.Module):
 
     def forward(self, vectors: Tensor, counts: Tensor) -> Tensor:
         """Both directions' last and highest states, for sequences laid end to end in (steps, width)."""
-        summary = vectors.new_zeros(len(counts), self.output_width, dtype=self.gru.weight_hh_l0.dtype)
+        summary = vectors.new_zeros(len(counts), self.output_width, dtype=next(self.parameters()).dtype)
         if not len(vectors):
             return summary
         # Packed order: every sequence's first step, longest sequence first, then the second steps, and so on.

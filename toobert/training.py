@@ -45,7 +45,7 @@ def fit(network: nn.Module, job: Job, checkpoint: Path) -> Curve:
     optimiser = make_optimiser(network, job.schedule)
     curve, best = _resume(checkpoint, network, optimiser)
     if curve:
-        console.print(f"{job.title}: found {len(curve)} finished epochs")
+        console.print(f"{job.title}: resuming after epoch {len(curve)}")
     # A batch in which no row can be swapped leaves the order head unused.
     trained = DistributedDataParallel(network, find_unused_parameters=True) if processes > 1 else network
 

@@ -88,6 +88,16 @@ def test_pretrain_then_finetune_equals_train(home, run, cohort, tmp_path):
     assert toobert.embed(tmp_path / "model", cohort)["embedding"].type.list_size == 36
 
 
+def test_a_killed_train_resumes_to_the_same_result(home, run, cohort, tmp_path):
+    arguments = ["train", cohort, "--out", tmp_path / "run", "--settings", home / "quick.toml"]
+    with subprocess.Popen([sys.executable, "-m", "toobert", *arguments], stderr=subprocess.PIPE) as process:
+        next(line for line in process.stderr if b"fold 0, epoch 1" in line)
+        process.kill()
+    assert not (tmp_path / "run").exists()
+    assert "Pretraining: resuming after epoch 1" in command(*arguments)
+    assert (tmp_path / "run" / "folds.safetensors").read_bytes() == (run / "folds.safetensors").read_bytes()
+
+
 def test_embeddings_are_matched_by_token_name(run, cohort, tmp_path):
     command("embed", run, cohort, "--out", tmp_path / "vectors.parquet")
     vectors = np.array(pq.read_table(tmp_path / "vectors.parquet")["embedding"].to_pylist())

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 import toobert
+from benchmarks import pretraining as benchmark
 from ehrcommon.errors import UserError
 from tests.toobert.cohorts import CODES, histories_of, write_cohort
 from toobert import pretraining, training
@@ -266,6 +267,12 @@ def test_two_processes_under_torchrun_learn_one_model(tmp_path):
             load_tensors(tmp_path / rank)[0], saved.network.state_dict(), rtol=0, atol=0
         )
     assert saved.curves[1]["training_loss"] < saved.curves[0]["training_loss"]
+
+
+def test_the_benchmark_times_both_models(cohort):
+    [row] = benchmark.measure(cohort, objectives=["ccs"], presets=["paper"], ordinary_steps=1)
+    assert (row["objective"], row["limit"]) == ("ccs", 274)
+    assert row["speedup"] == row["toobert"] / row["ordinary"]
 
 
 def test_train_refuses_torchrun(cohort, tmp_path, monkeypatch):
