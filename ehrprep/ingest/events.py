@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from ehrprep.database import bind, gather, records, run, shard_scope, view_parquet
@@ -18,7 +22,8 @@ from ehrprep.sources.layout import Source
 
 SHARD_TABLES = ("patients", "periods", "stays", "contacts")
 # DuckDB's peak use while one shard is built, by staged row and by code.
-_BYTES_A_ROW, _BYTES_A_CODE = 100, 35
+_BYTES_A_ROW, _BYTES_A_CODE = 80, 35
+_ROWS_IN_BATCH = 100_000
 
 
 @dataclass(frozen=True)
@@ -65,13 +70,18 @@ def ingest(
     bind(
         connection,
         touching_stays_merge=source.kind == "registers",
+        inputs_with_returns=[n for n, item in enumerate(source.inputs) if item.columns.get("quantity")],
         links_by_time=source.kind in ("omop", "meds"),
     )
+    concepts = connection.table("entry_concepts").order("entry").select("concept").pl().to_series().to_arrow()
     for shard in range(shards):
         progress("Placing events in stays" + f" ({shard + 1} of {shards})" * (shards > 1))
         with shard_scope(connection, f"staged_{shard}"):
             for table, paths in files[shard].items():
                 view_parquet(connection, f"staged_{table}", *paths)
+            connection.from_arrow(_with_concepts(files[shard]["contacts"], concepts)).create_view(
+                "read_contacts"
+            )
             _build_shard(connection, source, events, shard)
     ledger.count_records(run(connection, "source/record_fates").fetchall())
     ledger.refuse_misleading()
@@ -80,6 +90,21 @@ def ingest(
     (events.folder / "summary.json").write_text(json.dumps(summary, default=str), encoding="utf-8")
     shutil.rmtree(staged)
     return events
+
+
+def _with_concepts(paths: list[Path], concepts: pa.Array) -> pa.RecordBatchReader:
+    """Staged contacts, with the concept of each entry that has one. A look-up inside lists is slow in DuckDB."""
+
+    def read(path: Path) -> pa.Table:
+        rows = pq.ParquetFile(path).read()
+        entries = rows["entries"].combine_chunks()
+        found = concepts.take(pc.subtract(entries.values, 1))
+        kept_before = np.concatenate([[0], np.cumsum(found.is_valid().to_numpy(zero_copy_only=False))])
+        lists = pa.ListArray.from_arrays(kept_before[entries.offsets], found.drop_null())
+        return rows.drop_columns("entries").append_column("concepts", lists)
+
+    batches = (batch for path in paths for batch in read(path).to_batches(_ROWS_IN_BATCH))
+    return pa.RecordBatchReader.from_batches(read(paths[0]).schema, batches)
 
 
 def _store(connection: DuckDBPyConnection, table: str, path: Path) -> None:

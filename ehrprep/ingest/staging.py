@@ -87,7 +87,7 @@ class Staging:
         if "quantity" in rows.columns:
             rows = rows.with_columns(direction=pl.col("quantity").sign().cast(pl.Int8))
         keys = [key for key in ("patient", "stay_key", "moment", "direction") if key in rows.columns]
-        contacts = rows.group_by(keys).agg("entries")
+        contacts = rows.group_by(keys, maintain_order=True).agg("entries")
         self._write("contacts", contacts.with_columns(input=number, gives_tokens=records.gives_tokens))
         self.codes += rows.height
 

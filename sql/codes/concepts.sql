@@ -27,7 +27,4 @@ CREATE TABLE concepts AS
 SELECT concept, role, unnest(any_value(codes), recursive := true), sum(rows)::BIGINT AS rows
 FROM entry_concepts
 WHERE concept IS NOT NULL
-GROUP BY concept, role;
-
--- Indexed by entry.
-SET VARIABLE concept_of = (SELECT coalesce(list(concept ORDER BY entry), []) FROM entry_concepts)
+GROUP BY concept, role

@@ -3,17 +3,12 @@
 -- A negative quantity cancels the latest dispensing of that drug that still stands, as a closing
 -- bracket does an opening one: in + + - -, the third row cancels the second, and the fourth the first.
 CREATE TABLE cancellations AS
-WITH returned AS (
-    SELECT DISTINCT patient, unnest(list_select(getvariable('concept_of'), entries)) AS concept
-    FROM staged_contacts
-    WHERE direction < 0
+WITH dispensings AS NOT MATERIALIZED (
+    SELECT patient, staged.input, moment::DATE AS day, coalesce(direction, 1) AS step, concept
+    FROM (SELECT *, unnest(entries) AS entry FROM staged_contacts WHERE input IN getvariable('inputs_with_returns')) AS staged
+    JOIN entry_concepts USING (entry)
 ),
-dispensings AS (
-    SELECT patient, input, moment::DATE AS day, coalesce(direction, 1) AS step,
-        unnest(list_select(getvariable('concept_of'), entries)) AS concept
-    FROM staged_contacts
-    SEMI JOIN (SELECT DISTINCT patient FROM returned) USING (patient)
-),
+returned AS (SELECT DISTINCT patient, concept FROM dispensings WHERE step < 0),
 numbered AS (
     SELECT *, row_number() OVER (PARTITION BY patient, concept ORDER BY day, step DESC) AS turn
     FROM dispensings

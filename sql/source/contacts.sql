@@ -6,13 +6,13 @@ WITH linked AS NOT MATERIALIZED (
         coalesce(by_key.stay, by_time.stay) AS stay,
         coalesce(by_key.first_day, by_time.first_day, dated) AS day,
         greatest(coalesce(by_key.last_day, by_time.last_day), dated) AS known,
-        list_select(getvariable('concept_of'), entries) AS concepts,
+        concepts,
         CASE
             WHEN day IS NULL THEN 'names an admission that is not in the source'
             WHEN direction < 0 THEN 'a return'
             WHEN direction = 0 THEN 'nothing was dispensed'
         END AS dropped
-    FROM staged_contacts AS staged
+    FROM read_contacts AS staged
     LEFT JOIN stay_links AS by_key ON by_key.patient = staged.patient AND by_key.stay_key = staged.stay_key
     LEFT JOIN timed_links AS by_time ON by_time.patient = staged.patient AND by_time.moment = staged.moment
 ),
@@ -20,7 +20,7 @@ standing AS (
     SELECT linked.* REPLACE (CASE
         WHEN dropped IS NULL AND returned IS NOT NULL
             THEN list_filter(concepts, lambda concept: NOT list_contains(returned, concept))
-        ELSE list_filter(concepts, lambda concept: concept IS NOT NULL)
+        ELSE concepts
     END AS concepts)
     FROM linked
     LEFT JOIN (
