@@ -37,15 +37,13 @@ class Explanation:
     visits: pa.Table  # visit, date, codes, effect
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        if self.is_risk:
-            yield f"Risk {self.score:.1%}, against {self.empty_score:.1%} with no codes."
-        else:
-            yield f"Score {self.score:.3f}, against {self.empty_score:.3f} with no codes. It is not a risk."
+        yield f"Risk {self.score:.1%}." if self.is_risk else f"Score {self.score:.3f}. It is not a risk."
         if self.unread_codes:
             yield f"The model did not read {self.unread_codes:,} codes: too old, or not in its vocabulary."
         yield _rich_table(self.codes, SHOWN_CODES, "codes")
         yield _rich_table(self.visits, SHOWN_VISITS, "visits")
-        yield "Effects are in log odds. They describe the model, not what causes disease."
+        yield f"Effects are in log odds, from the model's {self.empty_score:.3f} for an empty history."
+        yield "They describe the model, not what causes disease."
 
 
 def _rich_table(effects: pa.Table, shown: int, what: str) -> Table:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from toobert.evaluation.calibration import log_losses
+from toobert.evaluation.calibration import recalibrated_loss
 from toobert.evaluation.study import Study
 
 # Gives the logits of some rows of the study.
@@ -16,10 +16,11 @@ def tuned_scores(study: Study, candidates: Callable[[int], Iterator[Predictor]])
     scores = []
     for fold in study.folds:
         held_out = study.held_out(fold)
+        labels, weights = study.labels[held_out], study.weights[held_out]
         rows, lowest_loss = np.concatenate([held_out, study.test]), np.inf
         for predict in candidates(fold):
             logits, test_logits = np.split(predict(rows) if len(rows) else np.empty(0), [len(held_out)])
-            loss = study.weights[held_out] @ log_losses(study.labels[held_out], logits)
+            loss = recalibrated_loss(logits, labels, weights) if len(held_out) else 0.0
             if loss >= lowest_loss:
                 break
             lowest_loss, best = loss, study.calibration(fold, logits).score(test_logits)

@@ -38,6 +38,12 @@ def fit_calibration(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray)
     return Calibration(float(1 + stretch), float(shift - stretch * centre))
 
 
+def recalibrated_loss(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """Judges a model on a held-out fold. Matching gives each split its own share of cases."""
+    fitted = fit_calibration(logits, labels, weights)
+    return float(np.average(log_losses(labels, fitted.slope * logits + fitted.intercept), weights=weights))
+
+
 def calibration_slope(risks: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Estimate and 95% interval. 1 is ideal; below 1, risks are too extreme."""
     logits = logits_of(risks)

@@ -57,18 +57,18 @@ class Ranking:
         ends = np.flatnonzero(np.diff(self.scores, append=-np.inf)) + 1
         cases = self.labels.astype(np.int64).cumsum()[ends - 1]
         controls = ends - cases
-        smallest = self.smallest_group
-        # Whole tens of cases, the rarer label as a rule, lose nothing to rounding.
-        step = max(smallest, 10 * int(np.ceil(self.labels.sum() / most_groups / 10)))
-        chosen, cases_so_far, controls_so_far = [], 0, 0
+        weighted = (self.labels * self.weights).cumsum(dtype=np.float64)[ends - 1]
+        smallest, step = self.smallest_group, self.labels @ self.weights / most_groups
+        chosen, before = [], np.zeros(3)
         while len(ends):
-            enough_controls = np.searchsorted(controls[:-1], controls_so_far + smallest)
-            wanted = max(cases_so_far + step, 10 * (cases[enough_controls] // 10 + 1))
-            at = np.searchsorted(cases, wanted)
+            enough = np.searchsorted(np.minimum(cases - before[0], controls - before[1])[:-1], smallest)
+            # Whole tens of weighted cases, the rarer label as a rule, lose nothing to rounding.
+            tens = np.ceil(max(step, weighted[enough] - before[2]) / 10)
+            at = enough + np.searchsorted(weighted[enough:], before[2] + 10 * tens)
             if at == len(ends) or min(cases[-1] - cases[at], controls[-1] - controls[at]) < smallest:
                 break
             chosen.append(int(ends[at]))
-            cases_so_far, controls_so_far = cases[at], controls[at]
+            before = np.array([cases[at], controls[at], weighted[at]])
         return [*chosen, len(self.scores)] if chosen else []
 
 

@@ -36,8 +36,8 @@ def write_table(
 
 
 def write_figure(path: Path, figure: Figure) -> None:
-    figure.savefig(path.with_suffix(".svg"), metadata={"Date": None}, dpi=200)
-    figure.savefig(path.with_suffix(".png"), dpi=300)
+    figure.savefig(path.with_suffix(".svg"), metadata={"Date": None}, dpi=200, bbox_inches="tight")
+    figure.savefig(path.with_suffix(".png"), dpi=300, bbox_inches="tight")
 
 
 def decimal(value: float | None, form: str = ".3f") -> str:

@@ -35,7 +35,7 @@ PRETRAINED = ("mlm", *SWAP_METHODS)
 MODELS = (*CLASSICAL, *NEURAL, "no_pretraining", *PRETRAINED)
 
 # A network that starts from nothing needs a rate of its own: the paper's fine-tuning rate would starve it.
-LEARNING_RATES = (1e-3, 5e-3)
+LEARNING_RATES = (3e-3, 1e-2)
 
 
 @dataclass(frozen=True, eq=False)
