@@ -31,4 +31,4 @@ demo: install
 	cd demo && ../$(BIN)/toobert train
 
 bench: install
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(PARTS)

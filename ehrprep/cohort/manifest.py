@@ -45,7 +45,7 @@ def describe_cohort(
                 for folder in (source.folder, source.folder.resolve().parent)
             ),
         },
-        "rows": [*summary["rows"], table_entry("events", event_fates.total(), event_fates)],
+        "rows": [*summary["rows"], table_entry("records in this task", event_fates.total(), event_fates)],
         "measurements": {
             entry["name"]: {key: entry[key] for key in ("numerator", "denominator")} for entry in measurements
         },

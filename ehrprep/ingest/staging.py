@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from io import BytesIO
 from pathlib import Path
 
 import polars as pl
@@ -94,7 +95,10 @@ class Staging:
     def _write(self, table: str, rows: pl.DataFrame) -> None:
         if self.folder and (rows.height or not self.files[table]):
             path = self.folder / f"{table}-{len(self.files[table])}.parquet"
-            with path.open("wb") as file:
-                conformed(rows, STAGED[table]).write_parquet(file, compression="lz4", statistics=False)
+            # Written by Python, so that a full disk is an OSError like any other.
+            conformed(rows, STAGED[table]).write_parquet(
+                packed := BytesIO(), compression="lz4", statistics=False
+            )
+            path.write_bytes(packed.getbuffer())
             self.files[table].append(path)
             self.rows += rows.height

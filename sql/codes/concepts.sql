@@ -6,19 +6,18 @@ WITH readings AS (
     UNION ALL FROM register_readings
     UNION ALL FROM drug_readings
     UNION ALL
-    SELECT entry, coalesce(version, 'OTHER'), trim(text), CASE WHEN coalesce(trim(text), '') = '' THEN 'no code' END, false
+    SELECT entry, coalesce(version, 'OTHER'), trim(text), CASE WHEN coalesce(trim(text), '') = '' THEN 'no code' END
     FROM entries
     WHERE notation = 'as written'
 ),
 combined AS (
     SELECT entry,
         list_sort(list(DISTINCT {system: system, code: code}) FILTER (dropped IS NULL)) AS codes,
-        CASE WHEN bool_and(dropped IS NOT NULL) THEN min(dropped) END AS dropped,
-        coalesce(bool_and(fault), false) AS fault
+        CASE WHEN bool_and(dropped IS NOT NULL) THEN min(dropped) END AS dropped
     FROM readings
     GROUP BY entry
 )
-SELECT entry, input, role, rows, codes, dropped, fault,
+SELECT entry, input, role, rows, codes, dropped,
     CASE WHEN dropped IS NULL THEN dense_rank() OVER (PARTITION BY dropped IS NULL ORDER BY role, codes) END::INTEGER AS concept
 FROM combined
 JOIN entries USING (entry);

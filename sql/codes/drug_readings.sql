@@ -7,13 +7,12 @@ SELECT entry, 'ATC' AS system, code, CASE
     WHEN coalesce(code, '') IN ('', 'NA', 'NULL') OR code LIKE 'Y%' THEN 'not a drug'
     WHEN code = 'BLANKED' THEN 'redacted'
     WHEN NOT regexp_full_match(code, 'Q?[A-Z](\d\d([A-Z]([A-Z](\d\d)?)?)?)?') THEN 'a malformed code'
-END AS dropped,
-dropped = 'a malformed code' AS fault
+END AS dropped
 FROM written
 UNION ALL
 SELECT entry, 'ATC', code, CASE
     WHEN carrier THEN 'a carrier or flush'
     WHEN code IS NULL THEN 'a drug with no ATC class'
-END, false
+END
 FROM classified_products
 LEFT JOIN unnest(atc) AS classes(code) ON true

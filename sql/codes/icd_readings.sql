@@ -37,6 +37,5 @@ SELECT entry, system, code, CASE
     WHEN notation = 'ICD or free text' THEN 'free text, or a code that is not ICD'
     WHEN version NOT IN ('9', '10') THEN 'an ICD version other than 9 or 10'
     ELSE 'a malformed code'
-END AS dropped,
-dropped IN ('a malformed code', 'an ICD version other than 9 or 10') AS fault
+END AS dropped
 FROM versioned

@@ -29,6 +29,5 @@ SELECT entry, system, code, CASE
     WHEN regexp_full_match(code, '[A-Z]\d\d[A-Z]([A-Z](\d\d)?)?') THEN 'an ATC code in a diagnosis field'
     WHEN regexp_full_match(code, '[A-Z]{3}\d\d|[A-Z]{2}\d{3}|\d{6,}|\d{4}/\d') THEN 'an operation, SNOMED or morphology code'
     ELSE 'a malformed code'
-END AS dropped,
-dropped = 'a malformed code' AS fault
+END AS dropped
 FROM versioned
