@@ -1,0 +1,1 @@
+"""Whole commands, timed beside their baselines in one run. See docs/performance.md."""

@@ -1,0 +1,128 @@
+"""Runs the benchmarks, all on simulated data, and prints Markdown tables."""
+
+import os
+import platform
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import pyarrow.parquet as pq
+import typer
+
+from benchmarks import meds_baseline
+from benchmarks.timing import Bench, timed
+
+MDC_PATIENTS = 29_700
+MIMIC = ("mimic", "mimic4 --patients 299712")
+MDC = ("mdc", "mdc")
+SMALL = ("small", "mdc --patients 2000")
+
+
+def cohorts(bench: Bench) -> None:
+    """Cold and cached builds at the size of MIMIC-IV 2.2 and of MDC, beside gzip and the alternative."""
+    mimic, mdc = bench.source(*MIMIC), bench.source(*MDC)
+    tables = [f"{mimic}/hosp/{name}.csv.gz" for name in ("admissions", "diagnoses_icd", "prescriptions")]
+    bench.show(
+        "`gzip -t` on admissions, diagnoses and prescriptions", timed(["gzip", "-t", *tables], bench.folder)
+    )
+    for source, first, second in ((mimic, "hf", "pls"), (mdc, "ad", "hf")):
+        build = f"ehrprep build-cohort --source {source} --out cohorts/{source} --task"
+        bench.time(f"{build} {first} --no-cache", repeats=3)
+        bench.run(f"{build} {first}")
+        bench.time(f"{build} {second}", repeats=3)
+    converted, labelled = meds_baseline.measure(bench.folder, bench.folder / mimic)
+    bench.show("meds_etl 0.3.11 alone", converted)
+    bench.show("meds_etl with ACES 0.7.3", converted + labelled)
+
+
+def commands(bench: Bench) -> None:
+    """Every other ehrprep command, small and large."""
+    for program in ("ehrprep", "toobert"):
+        bench.time(f"{program} --help", repeats=5)
+    for source in (bench.source(*SMALL), bench.source("sas", "mdc --format sas7bdat"), bench.source(*MIMIC)):
+        cohort = f"cohorts/{source}"
+        bench.time(f"ehrprep inspect --source {source}")
+        bench.time(
+            f"ehrprep build-cohort --task hf --min-visits 5 --no-cache --source {source} --out {cohort}"
+        )
+        for command in ("validate", "report", "export"):
+            bench.time(f"ehrprep {command} {cohort}")
+        bench.time(f"ehrprep show {cohort} --patient {_a_patient(bench, cohort)}")
+
+
+def pretraining(bench: Bench) -> None:
+    """Trajectories a second for each objective, beside ordinary PyTorch."""
+    from benchmarks.pretraining import measure
+
+    print("\n| Limit | Objective | Preset | Ordinary PyTorch | toobert | Times |\n|--:|---|---|--:|--:|--:|")
+    for source in (MIMIC, MDC):
+        for row in measure(bench.folder / _cohort(bench, source)):
+            print(
+                "| {limit} | {objective} | {preset} | {ordinary:,.0f} | {toobert:,.0f} | {speedup:.1f} |".format(
+                    **row
+                )
+            )
+
+
+def training(bench: Bench) -> None:
+    """Training and using a model, small and large."""
+    for source in (SMALL, MDC):
+        cohort, run = _cohort(bench, source), f"runs/{source[0]}"
+        shutil.rmtree(bench.folder / run, ignore_errors=True)
+        bench.time(f"toobert train {cohort} --out {run}")
+        for command in ("predict", "embed"):
+            bench.time(f"toobert {command} {run} {cohort} --out {command}.parquet")
+        bench.time(f"toobert explain {run} {cohort} --patient {_a_patient(bench, cohort)}")
+
+
+def experiments(bench: Bench) -> None:
+    """The four experiments with one epoch of each stage, which shows what they cost beside training."""
+    for source in (SMALL, MDC):
+        cohort, out = _cohort(bench, source), f"experiments/{source[0]}"
+        shutil.rmtree(bench.folder / out, ignore_errors=True)
+        for experiment in ("table", "sample-size", "attention", "swaps"):
+            epochs = "--epochs 1" + " --finetune-epochs 1" * (experiment != "swaps")
+            bench.time(f"toobert experiment {experiment} {cohort} --out {out}/{experiment} {epochs}")
+
+
+def scale(bench: Bench) -> None:
+    """Ten and a hundred times MDC within 4 GB. It needs about 30 GB of disk."""
+    for times in (10, 100):
+        source = bench.source(f"mdc-{times}", f"mdc --patients {times * MDC_PATIENTS}")
+        bench.time(
+            f"ehrprep build-cohort --task ad --no-cache --memory-limit 4GB --source {source} --out cohorts/{source}"
+        )
+
+
+def _cohort(bench: Bench, source: tuple[str, str]) -> str:
+    cohort = f"cohorts/{source[0]}-hf"
+    bench.run(
+        f"ehrprep build-cohort --task hf --min-visits 5 --source {bench.source(*source)} --out {cohort}"
+    )
+    return cohort
+
+
+def _a_patient(bench: Bench, cohort: str) -> str:
+    return str(pq.read_table(bench.folder / cohort / "labelled.parquet", columns=["patient_id"])[0][0])
+
+
+PARTS = {part.__name__: part for part in (cohorts, commands, pretraining, training, experiments, scale)}
+
+
+def main(
+    parts: Annotated[
+        list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}. By default all.")
+    ] = None,
+    folder: Path = Path("bench"),
+) -> None:
+    if unknown := set(parts or ()) - PARTS.keys():
+        raise typer.BadParameter(f"There is no part named {min(unknown)}.")
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    bench = Bench(folder)
+    for name in parts or PARTS:
+        bench.heading(name)
+        PARTS[name](bench)
+
+
+if __name__ == "__main__":
+    typer.run(main)
