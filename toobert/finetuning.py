@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ehrcommon.errors import UserError
 from toobert.checkpoints import checkpoint_path
 from toobert.devices import choose_device, mixed_precision, seeded
-from toobert.evaluation.calibration import Calibration, fit_calibration, log_losses
+from toobert.evaluation.calibration import Calibration, recalibrated_loss
 from toobert.evaluation.metrics import auc
 from toobert.evaluation.study import Study
 from toobert.histories import Histories
@@ -117,12 +117,9 @@ class _Examples:
         return F.binary_cross_entropy_with_logits(logits.float(), self.labels[rows], self.weights[rows])
 
     def measure(self, network: nn.Module) -> dict[str, float | None]:
-        """The loss is taken after recalibration: matching gives each split its own share of cases."""
         logits = score(network, self.histories)
         labels, weights = self.labels.cpu().numpy(), self.weights.cpu().numpy()
-        fitted = fit_calibration(logits, labels, weights)
-        losses = log_losses(labels, fitted.slope * logits + fitted.intercept)
         return {
-            "held_out_loss": float(np.average(losses, weights=weights)),
+            "held_out_loss": recalibrated_loss(logits, labels, weights),
             "held_out_auc": auc(labels, logits, weights),
         }

@@ -17,6 +17,7 @@ from toobert.swaps import Swapped
 
 ORDER_HIDDEN = 32
 CLASSIFIER_HIDDEN = 64
+TYPICAL_VISIT_SIZE = 8
 
 
 class PretrainingOutputs(NamedTuple):
@@ -30,7 +31,7 @@ class Pretrainer(nn.Module):
         super().__init__()
         self.encoder = Encoder(tokens, settings)
         self.code_head = nn.Linear(settings.width, tokens)
-        self.order_reader = BiGRU(settings.width, ORDER_HIDDEN)
+        self.order_reader = BiGRU(settings.width + 1, ORDER_HIDDEN)
         self.order_head = nn.Linear(self.order_reader.output_width, 1)
 
     @torch.no_grad()
@@ -45,7 +46,9 @@ class Pretrainer(nn.Module):
         mlm_loss = code_loss(self.code_head, vectors, masked.targets)
         if swapped is None:
             return PretrainingOutputs(mlm_loss, mlm_loss.new_zeros(()), mlm_loss.new_zeros(()))
-        visits = self.encoder.at_visits(lay_out(swapped.histories))
+        # A GRU over tokens could count a visit's codes. Pooling hides their number, so it is given.
+        sizes = 2 * (swapped.histories.visit_sizes[:, None] / TYPICAL_VISIT_SIZE).log()
+        visits = torch.cat([self.encoder.at_visits(lay_out(swapped.histories)), sizes], dim=1)
         logits = self.order_head(self.order_reader(visits, swapped.histories.visit_counts)).flatten()
         order_loss = F.binary_cross_entropy_with_logits(logits, swapped.labels.to(logits.dtype))
         return PretrainingOutputs(mlm_loss, order_loss, ((logits > 0) == swapped.labels).float().mean())

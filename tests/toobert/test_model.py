@@ -70,9 +70,11 @@ def test_fast_pretraining_equals_a_plain_padded_model(histories, objective, dept
     assert len(masked.targets) > code_loss.FEWEST_ROWS
     fast = network(masked, swapped)
 
-    logits = network.order_head(
-        plain_summary(network.order_reader, plain_visits(network.encoder, swapped[0]))
-    )
+    sizes = (2 * (swapped[0].visit_sizes[:, None] / 8).log()).split(swapped[0].visit_counts.tolist())
+    visits = [
+        torch.cat(parts, 1) for parts in zip(plain_visits(network.encoder, swapped[0]), sizes, strict=True)
+    ]
+    logits = network.order_head(plain_summary(network.order_reader, visits))
     order_loss = F.binary_cross_entropy_with_logits(logits.flatten(), swapped.labels.double())
     plain = 0.7 * plain_mlm_loss(network, masked) + order_loss
     assert_same_loss_and_gradients(network, 0.7 * fast.mlm_loss + fast.order_loss, plain)
