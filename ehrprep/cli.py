@@ -55,6 +55,21 @@ def simulate(
 
 
 @app.command()
+def download(
+    name: Annotated[Literal["mimic-iv-demo"], Argument(help="100 real patients, open to all.")],
+    out: Path = Path("data"),
+    mirror: Annotated[str | None, Option(metavar="URL", help="A copy of the release's folder.")] = None,
+) -> None:
+    """Fetch open data from PhysioNet. No other command uses the network."""
+    from ehrprep.download import CREDIT, DEMO_URL, download_demo
+
+    download_demo(out, mirror or DEMO_URL)
+    small = "--min-visits 2 --min-code-count 1 --matching none"
+    print(f"Downloaded {name} to {out}, and verified its checksums.\n{CREDIT}")
+    print(f"\nNext: ehrprep build-cohort --task pls --source {shlex.quote(str(out))} {small}")
+
+
+@app.command()
 def inspect(
     source: SourceFolder = Path("data"),
     every_row: Annotated[bool, Option("--all", help="Read large files to their end.")] = False,

@@ -17,7 +17,13 @@ _SEXES = dict.fromkeys(["1", "m", "male", "man"], "M") | dict.fromkeys(
     ["2", "f", "k", "female", "woman", "kvinna"], "F"
 )
 _MOMENT = pl.Datetime("us")
-_EMPTY_TYPES = {"key": pl.Int64(), "number": pl.Float64(), "sex": pl.String(), "text": pl.String()}
+_EMPTY_TYPES = {
+    "key": pl.Int64(),
+    "number": pl.Float64(),
+    "sex": pl.String(),
+    "text": pl.String(),
+    "code": pl.String(),
+}
 _UNREADABLE = {
     "id": "an id that a spreadsheet rounded or an encoding garbled",
     "key": "a key that a spreadsheet rounded or an encoding garbled",
@@ -29,6 +35,18 @@ _UNREADABLE_DATE = "not a date with a four-digit year (for day numbers, set day_
 def last_plausible_year(kind: str) -> int:
     """Swedish registers hold true dates. Other sources may be shifted into the future."""
     return date.today().year if kind == "registers" else 2400
+
+
+def _numbers(values: pl.Series) -> pl.Series:
+    if values.dtype.is_numeric() or values.dtype == pl.String:
+        numbers = values.cast(pl.Float64, strict=False)
+        if numbers.null_count() == values.null_count():
+            return numbers.fill_nan(None)
+    # A decimal comma, and the ways in which spreadsheets write a negative number.
+    text = (
+        trimmed(values).str.replace(",", ".").str.replace(r"^\u2212(.+)$|^\((.+)\)$|^(.+)-$", "-${1}${2}${3}")
+    )
+    return text.cast(pl.Float64, strict=False).fill_nan(None)
 
 
 class Parser:
@@ -64,22 +82,21 @@ class Parser:
                 parsed[name] = pl.repeat(
                     None, batch.height, dtype=_EMPTY_TYPES.get(field.kind, _MOMENT), eager=True
                 )
-            elif field.kind in ("text", "sex"):
-                parsed[name] = self._text(name, field, batch[columns[0]])
+            elif field.kind in ("text", "code", "sex"):
+                parsed[name] = self._text(field, batch[columns[0]])
             else:
                 parsed |= self._typed(name, field, batch.select(columns))
                 parsed[name], usable = self._checked(name, field, parsed[name], batch, usable)
         rows = pl.DataFrame(parsed).rename({"id": "patient"})
         return rows if usable.all() else rows.filter(usable)
 
-    def _text(self, name: str, field: Field, values: pl.Series) -> pl.Series:
+    def _text(self, field: Field, values: pl.Series) -> pl.Series:
         if field.kind == "sex":
-            return (
-                trimmed(values)
-                .str.to_lowercase()
-                .replace_strict(_SEXES, default=None, return_dtype=pl.String)
-            )
-        if name in ("text", "code") and "drug" not in self.input.columns[name]:
+            spellings = values.unique()
+            words = trimmed(spellings).str.to_lowercase().str.replace(r"[.,]0+$", "")
+            sexes = words.replace_strict(_SEXES, default=None, return_dtype=pl.String)
+            return values.replace_strict(spellings, sexes, default=None, return_dtype=pl.String)
+        if field.kind == "code":
             return self._code_text(values)
         return values if values.dtype == pl.String else trimmed(values)
 
@@ -97,19 +114,7 @@ class Parser:
             keys, text = read_ids(values, zeros_matter=self.kind == "table")
             return {name: keys} | ({"patient_id": text} if field.kind == "id" and text is not None else {})
         if field.kind == "number":
-            numbers = (
-                values.cast(pl.Float64, strict=False)
-                if values.dtype != pl.Categorical
-                else values.clear(len(values))
-            )
-            if numbers.null_count() > values.null_count():
-                numbers = (
-                    trimmed(values)
-                    .str.replace(",", ".")
-                    .str.replace("\u2212", "-")
-                    .cast(pl.Float64, strict=False)
-                )
-            return {name: numbers.fill_nan(None)}
+            return {name: _numbers(values)}
         if field.kind == "partial date":
             first_days, unknown = self.dates[values.name].read_partial(values)
             return {name: first_days, f"{name}_unknown": unknown}

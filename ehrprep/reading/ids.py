@@ -5,8 +5,14 @@ import polars as pl
 from ehrprep.reading.tables import trimmed
 
 _LARGEST_EXACT_FLOAT = 2**53
-# Spreadsheets round long ids into scientific notation, and a replaced letter may have been any letter.
-_MANGLED = r"(?i)^\d[.,]\d+e\+?\d+$|^\de\+\d\d$|\uFFFD"
+_MANGLED = "|".join(
+    [
+        r"(?i)^\d([.,]\d+)?e\+\d+$",  # rounded into scientific notation
+        r"^\d{1,3}(\.\d{3})+$",  # 1.000 could be one or a thousand
+        r"^#.*[!?A]$",  # a spreadsheet's error value
+        r"\uFFFD",  # a replaced letter may have been any letter
+    ]
+)
 
 
 def read_ids(values: pl.Series, zeros_matter: bool) -> tuple[pl.Series, pl.Series | None]:
@@ -32,7 +38,11 @@ def read_ids(values: pl.Series, zeros_matter: bool) -> tuple[pl.Series, pl.Serie
     if zeros_matter:
         number = pl.when(number.cast(pl.String) == digits).then(number)
     name = pl.when(pl.col("number").is_null() & ~text.str.contains(_MANGLED)).then(text)
-    frame = pl.DataFrame({"text": given(values)}).with_columns(number=number).with_columns(name=name)
+    frame = (
+        pl.DataFrame({"text": given(values).str.normalize("NFKC")})
+        .with_columns(number=number)
+        .with_columns(name=name)
+    )
     hashed = pl.when(pl.col("name").is_not_null()).then(pl.col("name").hash().reinterpret(signed=True))
     return frame.select(pl.coalesce("number", hashed)).to_series(), frame["name"]
 

@@ -23,7 +23,7 @@ class Field:
     A row is dropped without a required id, key, time or partial date. An open time may always be empty.
     """
 
-    kind: Literal["id", "key", "time", "open time", "partial date", "number", "sex", "text", "codes"]
+    kind: Literal["id", "key", "time", "open time", "partial date", "number", "sex", "text", "code", "codes"]
     names: tuple[str, ...] = ()
     required: bool = False
     pattern: str | None = None

@@ -55,7 +55,7 @@ LAYOUTS = (
         "diagnoses_icd",
         _ADMISSION
         | {
-            "text": Field("text", ("icd_code",), required=True),
+            "text": Field("code", ("icd_code",), required=True),
             "version": Field("text", ("icd_version",), required=True),
             "rank": Field("number", ("seq_num",)),
         },

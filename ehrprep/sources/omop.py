@@ -114,7 +114,7 @@ def describe(source: Source) -> None:
     }
     conditions = {
         "moment": _when("condition_start", required=True),
-        "text": Field("text", ("condition_source_value",), required=True),
+        "text": Field("code", ("condition_source_value",), required=True),
         "source_concept": Field("key", ("condition_source_concept_id",)),
         "status": Field("key", ("condition_status_concept_id",)),
         "type": Field("key", ("condition_type_concept_id",)),

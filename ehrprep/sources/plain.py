@@ -16,7 +16,7 @@ _FIELDS = (
     | SEX
     | {
         "date": Field("time", ("date",), required=True),
-        "code": Field("text", ("code",), required=True),
+        "code": Field("code", ("code",), required=True),
         "system": Field("text", ("system",)),
         "discharged": Field("time", ("discharged",)),
         "rank": Field("number", ("rank",)),

@@ -1,7 +1,7 @@
 -- One row per ATC code of a drug's spelling, or one that says why it has none.
 CREATE TABLE drug_readings AS
 WITH written AS (
-    SELECT entry, regexp_replace(upper(text), '[\s.]', '', 'g') AS code FROM entries WHERE notation = 'ATC'
+    SELECT entry, regexp_replace(upper(text), '[\s.\x00]', '', 'g') AS code FROM entries WHERE notation = 'ATC'
 )
 SELECT entry, 'ATC' AS system, code, CASE
     WHEN coalesce(code, '') IN ('', 'NA', 'NULL') OR code LIKE 'Y%' THEN 'not a drug'

@@ -119,9 +119,20 @@ def test_ambiguous_dates_are_never_guessed(data):
 
 
 def test_ids_read_alike_unless_a_spreadsheet_rounded_them():
-    written = ["100000", " 100000.0", "1e+05", "100 000", "0100000", "1.23457E+15", "NA", "A7"]
+    written = [
+        "100000",
+        " 100000.0",
+        "1e+05",
+        "100 000",
+        "0100000",
+        "1.23457E+15",
+        "NA",
+        "100.000",
+        "#DIV/0!",
+        "A7",
+    ]
     keys, names = read_ids(pl.Series(written), zeros_matter=False)
-    assert keys.to_list()[:7] == [100_000] * 5 + [None] * 2
+    assert keys.to_list()[:-1] == [100_000] * 5 + [None] * 4
     assert names.drop_nulls().to_list() == ["A7"]
 
 

@@ -93,6 +93,17 @@ def test_a_removed_drug_opens_no_window(hf):
     assert hf.visits(6) == {"2006-05-01": "ATC/C07A ATC/N02B"}
 
 
+def test_numbers_as_spreadsheets_write_them(data):
+    returns = [
+        f"{n} 2006-01-01 C07AB02 1\n{n} 2006-01-02 C07AB02 {minus}"
+        for n, minus in enumerate(["(1)", "1-", "\u22121,0"])
+    ]
+    write_csv(data / "ov.csv", "lopnr kon indatum hdia", [["1.0", "2.0", "2005-01-01", "J189"]])
+    built = build(write_registers(data, drugs="\n".join(returns)))
+    assert built.fates("drugs") == {"a return": 3, "cancelled by a return": 3}
+    assert built.rows("trajectories")["1"]["sex"] == "F"
+
+
 def test_other_dementia_and_its_drugs_exclude(data):
     outpatient = """
         1 2002-01-01 F019
