@@ -36,7 +36,7 @@ from ehrprep.sources.people import CONFIRMED_CASES
 from ehrprep.task import Task
 
 # Past this share, new patients' records are not of the kind that the model knows.
-MOST_UNKNOWN_TOKENS = 0.25
+MOST_UNKNOWN_TOKENS = 0.2
 
 
 @dataclass(frozen=True)
@@ -150,22 +150,24 @@ def _version(stat: os.stat_result) -> tuple[int, int]:
 
 
 def _refuse_useless(manifest: dict[str, Any], labels: Counter[int | None], plan: Plan) -> None:
-    attrition, rare = manifest["attrition"], manifest["measurements"]["tokens_dropped_as_rare"]
-    if plan.trained and rare["numerator"] > MOST_UNKNOWN_TOKENS * rare["denominator"]:
+    attrition, task = manifest["attrition"], plan.task
+    dropped, tokens = manifest["measurements"]["tokens_dropped_as_rare"].values()
+    if plan.trained and dropped > MOST_UNKNOWN_TOKENS * tokens:
         problem = (
-            f"{rare['numerator']:,} of {rare['denominator']:,} tokens are not in the trained cohort's vocabulary. "
+            f"{dropped:,} of {tokens:,} tokens are not in the trained cohort's vocabulary. "
             "Do the two sources use the same coding systems and maps?"
         )
-    elif rare["numerator"] and rare["numerator"] == rare["denominator"]:
-        problem = f"No token stands in {plan.task.min_code_count} visits of non-test patients. Lower --min-code-count."
     elif not labels.total():
         last = next(step for step in attrition if step["remaining"] == 0)
-        advice = " Lower --min-visits." * (last["rule"] == "too_few_visits" and plan.task.min_visits != 1)
-        problem = f"Every patient is excluded, the last of them by the rule {last['rule']}: {last['description']}.{advice}"
+        problem = f"Every patient is excluded, the last by the rule {last['rule']}: {last['description']}."
+        if last["rule"] == "too_few_visits" and task.min_visits != 1:
+            problem += " Lower --min-visits."
+        if dropped == tokens > 0:
+            problem += f" No token is in {task.min_code_count} non-test visits: lower --min-code-count."
     elif not plan.trained and not (labels[1] and labels[0]):
-        problem = f"The task {plan.task.name} has no {'controls' if labels[1] else 'cases'} in this source."
+        problem = f"The task {task.name} has no {'controls' if labels[1] else 'cases'} in this source."
         if labels[None]:
-            problem += f" {labels[None]:,} patients are censored: does follow-up last as long as the horizon?"
+            problem += f" {labels[None]:,} patients are censored: does follow-up reach the horizon?"
     else:
         return
     raise UserError(f"{problem}\n\n{attrition_table(attrition)}")
@@ -184,9 +186,9 @@ def _validated(
     validation = validate(draft, connection, options.engine)
     if not validation.passed:
         objections = (
-            f"  {result.description}: {result.error or f'{result.numerator} of {result.denominator}'}. {result.advice}"
-            for result in validation.results
-            if result.stops
+            f"  {each.description}: {each.error or f'{each.numerator} of {each.denominator}'}. {each.advice}"
+            for each in validation.results
+            if each.stops
         )
         raise UserError("\n".join(["The cohort failed validation, and was not saved.", *objections]))
     manifest["checks"] = validation.to_json()

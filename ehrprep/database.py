@@ -88,7 +88,7 @@ def records(result: DuckDBPyConnection) -> list[dict[str, Any]]:
 
 @contextmanager
 def shard_scope(connection: DuckDBPyConnection, schema: str, keep: Collection[str] = ()) -> Iterator[None]:
-    """Steps run inside see one shard's tables, and the shared ones. Only those in `keep` outlast the block."""
+    """Steps inside see one shard's tables and the shared ones. New tables last only if in `keep`."""
     connection.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}; SET search_path = '{schema},main'")
     yield
     made = "SELECT table_name FROM duckdb_tables() WHERE schema_name = ?"

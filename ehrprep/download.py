@@ -37,6 +37,7 @@ def _fetch(url: str, name: str) -> bytes:
             content: bytes = response.read(LARGEST_BYTES)
     except (OSError, HTTPException, ValueError) as error:
         raise UserError(
-            f"Cannot fetch {name} from {url}: {error}. On an offline server, download elsewhere and copy the folder."
+            f"Cannot fetch {name} from {url}: {error}. "
+            "On an offline server, download elsewhere and copy the folder."
         ) from None
     return content

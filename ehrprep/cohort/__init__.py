@@ -1,1 +1,1 @@
-"""Events and a task to the files of a cohort folder. The rules are in `sql/`; this binds values and runs them."""
+"""Events and a task to a cohort's files. The rules are in `sql/`; this binds values and runs them."""

@@ -1,4 +1,4 @@
-"""The SQL steps in order. Each patient's own rules run shard by shard, and the two that compare patients between."""
+"""The SQL steps in order. They run shard by shard, but for the vocabulary and the matching."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path

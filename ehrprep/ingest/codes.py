@@ -18,7 +18,7 @@ def read_codes(
     drug_map: Path | None = None,
     ndc_directory: Path | None = None,
 ) -> None:
-    """Makes the tables `entry_concepts` and `concepts`, and counts the records that no code can be read from."""
+    """Makes the tables `entry_concepts` and `concepts`, and counts the records that give no code."""
     products = entries.filter(notation="product").rename({"text": "drug"})
     classified = drugs.classify(products, drug_map, ndc_directory)
     load(connection, "entries", entries)
@@ -29,8 +29,8 @@ def read_codes(
 
     for number, column in run(connection, "codes/lost_zeros").fetchall():
         raise UserError(
-            f"{ledger.source.inputs[number].table.path}, column {column}: ICD-9 codes have lost their leading "
-            "zeros, as happens in a spreadsheet. Export the file again with codes as text."
+            f"{ledger.source.inputs[number].table.path}, column {column}: ICD-9 codes have lost their "
+            "leading zeros, as happens in a spreadsheet. Export the file again with codes as text."
         )
     for number, column, reason, fault, rows in run(connection, "codes/unread_counts").fetchall():
         ledger.count(ledger.records_of(number), Fate(reason, False, fault, column), rows)

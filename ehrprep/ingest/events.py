@@ -93,7 +93,7 @@ def ingest(
 
 
 def _with_concepts(paths: list[Path], concepts: pa.Array) -> pa.RecordBatchReader:
-    """Staged contacts, with the concept of each entry that has one. A look-up inside lists is slow in DuckDB."""
+    """Staged contacts, with the concept of each entry that has one. DuckDB is slow at this look-up."""
 
     def read(path: Path) -> pa.Table:
         rows = pq.ParquetFile(path).read()

@@ -60,8 +60,8 @@ class DateColumn:
         else:
             only_year = r"^(\d{4})(?:-?00(?:-?\d\d)?)?$"
         only_month = r"^(\d{4})-?(\d\d)(?:-?00)?$"
-        unknown = pl.when(text.str.contains(only_year)).then(pl.lit("month"))
-        unknown = unknown.when(text.str.contains(only_month)).then(pl.lit("day"))
+        is_year, is_month = text.str.contains(only_year), text.str.contains(only_month)
+        unknown = pl.when(is_year).then(pl.lit("month")).when(is_month).then(pl.lit("day"))
         first_days = text.str.replace(only_year, "${1}-01-01").str.replace(only_month, "${1}-${2}-01")
         return self.read(first_days), pl.select(unknown).to_series()
 
@@ -74,7 +74,7 @@ class DateColumn:
         moments = [_moment(text.str.extract_groups(spelling + _TIME)) for spelling in spellings]
         if epoch := SAS_EPOCH if self.table.counts_days_from_1960 else self.day_numbers_from:
             days = text.str.extract(r"^(-?\d{1,6}(?:[.,]\d+)?)$").str.replace(",", ".").cast(pl.Float64)
-            elapsed = pl.duration(seconds=(days * 86_400).round().cast(pl.Int64))
+            elapsed = pl.duration(seconds=pl.lit(days * 86_400).round().cast(pl.Int64))
             moments.append(pl.select(pl.lit(epoch).cast(_MOMENT) + elapsed).to_series())
         return pl.select(pl.coalesce(moments)).to_series()
 
@@ -92,8 +92,8 @@ class DateColumn:
                 orders.add("month first")
         if len(orders) != 1:
             raise UserError(
-                f"{self.table.path}, column {self.column}: dates such as 01/02/2010 could have the day or the "
-                "month first. Add `date_order: day first` or `date_order: month first` to source.yaml."
+                f"{self.table.path}, column {self.column}: dates such as 01/02/2010 could have the day or "
+                "the month first. Add `date_order: day first` or `date_order: month first` to source.yaml."
             )
         return orders.pop()
 

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -119,7 +120,7 @@ def trimmed(values: pl.Series) -> pl.Series:
 
 
 # The libraries' own messages may quote a patient's row, so they are never passed on.
-_DAMAGED: tuple[type[Exception], ...] = (
+_DAMAGED: tuple[Any, ...] = (
     *(OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile),
     *(pa.ArrowException, pl.exceptions.PolarsError, RuntimeError, ValueError),
 )

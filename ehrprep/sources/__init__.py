@@ -1,4 +1,4 @@
-"""The only step that knows where data came from. Each module maps one kind of source to people, stays and records."""
+"""The only step that knows where data came from: each kind of source, as people, stays and records."""
 
 import os
 from pathlib import Path

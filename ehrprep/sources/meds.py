@@ -81,14 +81,14 @@ def _parents(source: Source) -> pl.DataFrame:
 def describe(source: Source) -> None:
     layout = Layout("data", _FIELDS, partial(_events, parents=_parents(source)), rows_are_records=True)
     for path in source.files:
-        if path.suffix == ".parquet" and "data" in (source.folder.name, *source.name_of(path).split("/")):
-            if path.parent.name not in ("metadata", "labels"):
-                source.add(layout, path)
+        folders = {source.folder.name, *source.name_of(path).split("/")}
+        if path.suffix == ".parquet" and "data" in folders and not {"metadata", "labels"} & folders:
+            source.add(layout, path)
     if not source.inputs and not source.problems:
         source.problems.append(f"{source.folder} has no Parquet files under data/.")
     has_stays = any(
         batch["code"].str.starts_with(_ADMISSION).any()
-        for item in source.inputs[:1]
+        for item in source.inputs
         for batch in item.table.batches(["code"])
     )
     source.visit_unit = "stay" if has_stays else "window"

@@ -129,15 +129,15 @@ def describe(source: Source) -> None:
             source.add(layout, path, listed[name])
     for path in source.ignored:
         try:
-            name = _register_of(path, listed)
+            register = _register_of(path, listed)
         except UserError as error:
             if path.suffix.lower() != ".txt":
                 source.problems.append(f"{error} If it is not part of the delivery, list it under `ignore`.")
             continue
-        if name == _BOTH_KINDS.name and not listed["inpatient"].files:
+        if register == _BOTH_KINDS.name and not listed["inpatient"].files:
             source.add(_BOTH_KINDS, path, listed["inpatient"])
-        elif name in LAYOUTS and not listed[name].files:
-            source.add(LAYOUTS[name], path, listed[name])
+        elif register in LAYOUTS and not listed[register].files:
+            source.add(LAYOUTS[register], path, listed[register])
     _require_diagnoses(source)
 
 
@@ -153,8 +153,8 @@ def _require_diagnoses(source: Source) -> None:
             item.columns["external_causes"] = []
     if not contacts and not source.problems:
         source.problems.append(
-            f"{source.folder} holds no MIMIC-IV, OMOP or MEDS tables, and no register with diagnoses (columns "
-            f"LopNr, INDATUM and HDIA). Describe other files in {FILE_NAME}."
+            f"{source.folder} holds no MIMIC-IV, OMOP or MEDS tables, and no register with diagnoses "
+            f"(columns LopNr, INDATUM and HDIA). Describe other files in {FILE_NAME}."
         )
 
 

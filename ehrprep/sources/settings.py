@@ -30,11 +30,11 @@ class Settings(Strict):
     follow_up_end: Day | dict[str, Day] | None = None
     date_order: DateOrder | None = None
     day_numbers_from: Day | None = None
-    max_unreadable_share: float = Field(0.02, ge=0, le=1)
+    max_unreadable_share: float = Field(default=0.02, ge=0, le=1)
     map_icd10_to_icd9: bool | None = None
     icd_version: Literal["9", "10"] | None = None
     # Skåne changed to ICD-10 a year after the rest of Sweden.
-    icd10_from_year: int = Field(1998, ge=1988, le=2100)
+    icd10_from_year: int = Field(default=1998, ge=1988, le=2100)
     external_causes: bool = False
     ignore: Names = []
 

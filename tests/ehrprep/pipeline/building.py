@@ -109,7 +109,7 @@ class Built:
 
 
 def build(source, task="hf", out=None, options=None, **rules):
-    """With the rules relaxed to suit a handful of patients. Under seed 0, patients 1 to 3 are not test patients."""
+    """With the rules relaxed to suit a handful of patients."""
     loaded = load_task(task, **{"min_visits": 1, "min_code_count": 1, "matching": "none"} | rules)
     out = out or source.with_name(f"{source.name}-cohort")
     cohort = build_cohort(loaded, source, out, options or Options(cache=False))

@@ -1,4 +1,4 @@
-"""Random patients, crowded onto the dates and codes where rules meet, as text and as the reference reads them."""
+"""Random patients, crowded onto the dates and codes where rules meet: as text, and for the reference."""
 
 import random
 from datetime import date, datetime, time, timedelta

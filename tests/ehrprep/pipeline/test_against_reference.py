@@ -141,10 +141,8 @@ def test_generated_registers(tmp_path_factory, task, matching, seed, months):
 def test_neither_row_order_nor_sharding_matters(tmp_path_factory, seed):
     folder, registers = tmp_path_factory.mktemp("order"), register_rows(seed)
     expected = build(write_registers(folder / "a", **registers), "ad", matching="length")
-    shuffled = {
-        name: "\n".join(sorted(text.splitlines(), key=lambda _, r=random.Random(seed): r.random()))
-        for name, text in registers.items()
-    }
+    lines = {name: text.splitlines() for name, text in registers.items()}
+    shuffled = {name: "\n".join(random.Random(seed).sample(rows, len(rows))) for name, rows in lines.items()}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(events, "_BYTES_A_ROW", 1_500_000)
         steps = []

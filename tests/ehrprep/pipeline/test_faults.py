@@ -113,7 +113,7 @@ def test_a_killed_build_loses_nothing(source, moment):
 def test_a_full_disk_is_one_message_and_leaves_the_last_cohort(source):
     before = build(source)
     tables = before.tables()
-    limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500)); import ehrprep.cli as c; c.main()"
+    limited = "import resource as r, ehrprep.cli as c; r.setrlimit(r.RLIMIT_FSIZE, (1500, 1500)); c.main()"
     arguments = [
         "build-cohort",
         "--task",

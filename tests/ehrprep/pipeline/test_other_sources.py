@@ -75,7 +75,10 @@ def write_omop(folder):
         2 22 2012-01-01 E11.9 0
         2 - 2011-01-01 J18.9 0
     """
-    header = "person_id visit_occurrence_id condition_start_date condition_source_value condition_source_concept_id"
+    header = (
+        "person_id visit_occurrence_id condition_start_date "
+        "condition_source_value condition_source_concept_id"
+    )
     write_csv(folder / "CONDITION_OCCURRENCE.csv", header, rows_of(conditions))
     header = "person_id visit_occurrence_id drug_exposure_start_date drug_concept_id drug_source_value"
     # The second is a refill that names the first visit, and comes after the outcome.
@@ -111,9 +114,20 @@ def test_omop_in_windows(data):
 
 
 def test_a_plain_table_keeps_ids_as_written_and_pads_dotted_codes(data):
-    rows = "007 2001-01-01 38.9 dx\n007 2003-01-01 428 dx\n7 2001-01-01 99231 px\n7 2003-01-01 8 dx\n7 2003-01-01 x other"
+    rows = """
+        007 2001-01-01 38.9 dx
+        007 2003-01-01 428 dx
+        7 2001-01-01 99231 px
+        7 2003-01-01 8 dx
+        7 2003-01-01 x other
+    """
     write_csv(data / "long.csv", "who day what domain", rows_of(rows))
-    settings = "events: {files: long.csv, columns: {id: who, date: day, code: what, system: domain}, systems: {dx: ICD-9-CM, px: CPT}}"
+    settings = """
+        events:
+          files: long.csv
+          columns: {id: who, date: day, code: what, system: domain}
+          systems: {dx: ICD-9-CM, px: CPT}
+    """
     (data / "source.yaml").write_text(settings, encoding="utf-8")
     built = build(data)
     assert built.visits("007") == {"2001-01-01": "ICD9/0389"}
