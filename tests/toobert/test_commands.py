@@ -16,7 +16,7 @@ from tests.toobert.cohorts import RISK_CODES, write_cohort
 from toobert.cli import app
 from toobert.evaluation.study import Study
 
-QUICK = "[pretraining]\nepochs = 1\nmin_steps = 4\n[finetuning]\nepochs = 3\nmin_steps = 16\n"
+QUICK = "[pretraining]\nepochs = 1\nmin_steps = 4\n[finetuning]\nepochs = 3\n"
 
 
 def command(*arguments):
@@ -96,6 +96,19 @@ def test_a_killed_train_resumes_to_the_same_result(home, run, cohort, tmp_path):
     assert not (tmp_path / "run").exists()
     assert "Pretraining: resuming after epoch 1" in command(*arguments)
     assert (tmp_path / "run" / "folds.safetensors").read_bytes() == (run / "folds.safetensors").read_bytes()
+
+
+def test_the_paper_preset_trains_on_the_finetune_split_alone(tmp_path):
+    def flip_pretraining_labels(rows):
+        for row in rows:
+            row["label"] ^= row["split"] == "pretrain"
+
+    settings = toobert.resolve_settings("paper", pretraining={"epochs": 1}, finetuning={"epochs": 1})
+    for name, edit in (("plain", None), ("flipped", flip_pretraining_labels)):
+        toobert.train(write_cohort(tmp_path / "cohort", 200, edit=edit), tmp_path / name, settings)
+    plain, flipped = (pq.read_table(tmp_path / name / "predictions.parquet") for name in ("plain", "flipped"))
+    assert len(plain) == 2 * 5 * 20
+    assert plain.equals(flipped)
 
 
 def test_embeddings_are_matched_by_token_name(run, cohort, tmp_path):
