@@ -20,6 +20,7 @@ from ehrprep import icd
 from ehrprep.cohort.attrition import attrition_table, count_attrition
 from ehrprep.cohort.manifest import describe_cohort, write_manifest
 from ehrprep.cohort.plan import Plan, Trained, make_plan
+from ehrprep.cohort.shared import SharedRecords
 from ehrprep.cohort.steps import Steps
 from ehrprep.database import bind, connect, working_bytes
 from ehrprep.ingest.cache import Cache, digests
@@ -96,10 +97,11 @@ def _build(task: Task, source_path: Path, out: Path, options: Options, trained: 
     plan = make_plan(task, source, icd.read_user_map(options.icd_map) if options.icd_map else None, trained)
 
     with replacing_folder(out, "cohort") as draft, TemporaryDirectory(dir=draft) as scratch:
-        inputs, events = _events(source, out, Path(scratch), options)
+        inputs, cache, events = _events(source, out, Path(scratch), options)
         with connect(Path(scratch, "cohort"), options.memory_limit) as connection:
             bind(connection, **plan.variables(source, events.summary))
-            Steps(connection, events, plan, draft, options.progress).run_all()
+            records = SharedRecords(cache, plan, Path(scratch, "records"))
+            Steps(connection, events, plan, records, draft, options.progress).run_all()
             manifest = describe_cohort(connection, source, events.summary, plan) | {"inputs": inputs}
             manifest["attrition"], labels = count_attrition(connection, plan)
             _refuse_useless(manifest, labels, plan)
@@ -114,7 +116,7 @@ def _build(task: Task, source_path: Path, out: Path, options: Options, trained: 
 
 def _events(
     source: Source, out: Path, scratch: Path, options: Options
-) -> tuple[list[dict[str, Any]], Events]:
+) -> tuple[list[dict[str, Any]], Cache | None, Events]:
     """The manifest's `inputs`, and the events: from the cache, or else from the files."""
     options.progress("Fingerprinting the source")
     lookups = {
@@ -132,9 +134,9 @@ def _events(
     ]
     budget = working_bytes(options.memory_limit)
     made_from = [inputs, source.kind, source.settings.model_dump(), last_plausible_year(source.kind), budget]
-    cache = Cache(out, made_from) if options.cache else None
-    if cache and (events := cache.find()):
-        return inputs, events
+    cache = Cache.beside(out, made_from) if options.cache else None
+    if cache and (found := cache.find()):
+        return inputs, cache, Events(found)
     with connect(scratch / "source", options.memory_limit) as connection:
         events = ingest(
             connection, source, scratch, budget, options.drug_map, options.ndc_directory, options.progress
@@ -142,7 +144,7 @@ def _events(
     for (_, path), stat in zip(files, before, strict=True):
         if _version(path.stat()) != _version(stat):
             raise UserError(f"{path} changed while it was read. Build again when it is complete.")
-    return inputs, cache.keep(events) if cache else events
+    return inputs, cache, Events(cache.keep(events.folder)) if cache else events
 
 
 def _version(stat: os.stat_result) -> tuple[int, int]:

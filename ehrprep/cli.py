@@ -1,6 +1,8 @@
 """The `ehrprep` command. Libraries are imported inside each command, so that `--help` is quick."""
 
+import gc
 import json
+import os
 import shlex
 from datetime import datetime
 from pathlib import Path
@@ -225,4 +227,7 @@ def export(
 
 
 def main() -> None:
+    # Idle BLAS threads and searches for cyclic garbage would take a tenth of a build, which needs neither.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
     run_command_line(app)

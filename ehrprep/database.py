@@ -40,6 +40,8 @@ def connect(beside: Path, memory_limit: str | None = None) -> Iterator[DuckDBPyC
     config: dict[str, Any] = {
         "memory_limit": f"{working_bytes(memory_limit)}B",
         "preserve_insertion_order": False,
+        # The steps name the large side of a join first. DuckDB's own guess is often wrong after an unnest.
+        "disabled_optimizers": "join_order,build_side_probe_side",
         "autoinstall_known_extensions": False,
         "python_enable_replacements": False,
     }
@@ -76,6 +78,10 @@ def load(connection: DuckDBPyConnection, table: str, frame: pl.DataFrame) -> Non
     connection.from_arrow(frame.to_arrow()).create(table)
 
 
+def store_parquet(connection: DuckDBPyConnection, table: str, path: Path) -> None:
+    connection.table(table).write_parquet(str(path), compression="lz4")
+
+
 def view_parquet(connection: DuckDBPyConnection, view: str, *paths: Path) -> None:
     literal = [re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths]
     connection.read_parquet(literal, hive_partitioning=False).create_view(view)
@@ -88,7 +94,7 @@ def records(result: DuckDBPyConnection) -> list[dict[str, Any]]:
 
 @contextmanager
 def shard_scope(connection: DuckDBPyConnection, schema: str, keep: Collection[str] = ()) -> Iterator[None]:
-    """Steps inside see one shard's tables and the shared ones. New tables last only if in `keep`."""
+    """Steps inside see one shard's tables and the shared ones. Only the tables in `keep` outlast it."""
     connection.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}; SET search_path = '{schema},main'")
     yield
     made = "SELECT table_name FROM duckdb_tables() WHERE schema_name = ?"

@@ -1,6 +1,7 @@
 """The SQL steps in order. They run shard by shard, but for the vocabulary and the matching."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
@@ -9,31 +10,29 @@ from duckdb import DuckDBPyConnection
 from ehrprep import drugs, icd
 from ehrprep.cohort.files import CohortFile
 from ehrprep.cohort.plan import GEMS, Plan
+from ehrprep.cohort.shared import SharedRecords
 from ehrprep.database import gather, load, run, shard_scope, view_parquet
 from ehrprep.ingest.events import SHARD_TABLES, Events
 
+_RECORDS = ("index_dates", "splits", "record_visits")
 
+
+@dataclass
 class Steps:
-    def __init__(
-        self,
-        connection: DuckDBPyConnection,
-        events: Events,
-        plan: Plan,
-        folder: Path,
-        progress: Callable[[str], None],
-    ) -> None:
-        self.connection, self.events, self.plan, self.folder, self.progress = (
-            connection,
-            events,
-            plan,
-            folder,
-            progress,
-        )
-        self.visits = "visits/stays" if plan.visit_unit == "stay" else "visits/windows"
+    connection: DuckDBPyConnection
+    events: Events
+    plan: Plan
+    shared: SharedRecords
+    folder: Path
+    progress: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self.visits = "visits/stays" if self.plan.visit_unit == "stay" else "visits/windows"
 
     def run_all(self) -> None:
         self._tokens()
         self._vocabulary()
+        self._trajectories()
         self._candidates()
         self._matching()
         self._histories()
@@ -64,12 +63,14 @@ class Steps:
         self.token_names = connection.table("tokens").order("token").pl()["name"].to_list()
 
     def _vocabulary(self) -> None:
-        for shard in self._shards("Forming visits", keep=("index_dates", "splits", "record_visits")):
+        for shard in self._shards("Forming visits", keep=_RECORDS):
             for table in SHARD_TABLES:
                 view_parquet(self.connection, table, self.events.path(table, shard))
             self._run("source/events", f"{self.plan.design}/known", "task/splits")
-            self._run("visits/record_timeline", self.visits, "visits/record_visits", "visits/token_counts")
-            self._run("output/event_counts")
+            if not self.shared.found:
+                self._run("visits/record_timeline", self.visits, "visits/record_visits")
+            self.shared.share_visits(self.connection, shard)
+            self._run("visits/token_counts", "output/event_counts")
             gather(self.connection, "token_counts", "event_fates", "unmapped_codes")
         trained = self.plan.trained
         load(
@@ -82,6 +83,13 @@ class Steps:
         with CohortFile(self.folder, "vocabulary") as file:
             file.add(self.connection, "output/trained_vocabulary" if trained else "output/vocabulary")
 
+    def _trajectories(self) -> None:
+        if not self.shared.found:
+            with CohortFile(self.folder, "trajectories", self.token_names) as trajectories:
+                for _ in self._shards("Writing trajectories", keep=_RECORDS):
+                    trajectories.add(self.connection, "output/trajectories")
+        self.shared.share_trajectories(self.folder)
+
     def _candidates(self) -> None:
         if self.plan.design == "fixed_horizon":
             labels = ["fixed_horizon/follow_up", "fixed_horizon/endpoints"]
@@ -89,19 +97,13 @@ class Steps:
             labels = ["next_visit/long_stay_targets"]
         else:
             labels = ["next_visit/outcome_targets"]
-        with (
-            CohortFile(self.folder, "trajectories", self.token_names) as trajectories,
-            CohortFile(self.folder, "omitted") as omitted,
-        ):
-            for _ in self._shards(
-                "Labelling", keep=("visits", "visit_tokens", "filled_visits", "candidates")
-            ):
-                trajectories.add(self.connection, "output/trajectories")
-                self._run("task/signs")
+        with CohortFile(self.folder, "omitted") as omitted:
+            for _ in self._shards("Labelling", keep=("visits", "visit_codes", "filled_visits", "candidates")):
+                self._run("task/signs", "output/rare_token_patients")
                 omitted.add(self.connection, "output/omitted")
-                self._run("visits/task_timeline", self.visits, "visits/visit_tokens")
+                self._run("visits/task_timeline", self.visits, "visits/visit_codes")
                 self._run(*labels, f"{self.plan.design}/candidates")
-                gather(self.connection, "candidates")
+                gather(self.connection, "candidates", "rare_token_patients")
 
     def _matching(self) -> None:
         self.progress("Matching")

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from ehrprep.database import bind, gather, records, run, shard_scope, view_parquet
+from ehrprep.database import bind, gather, records, run, shard_scope, store_parquet, view_parquet
 from ehrprep.ingest.codes import read_codes
 from ehrprep.ingest.ledger import Ledger
 from ehrprep.ingest.staging import STAGED, Staging
@@ -63,7 +63,7 @@ def ingest(
     progress("Reading codes and drugs")
     read_codes(connection, staging.entries.table(), ledger, drug_map, ndc_directory)
     ledger.refuse_misleading()
-    _store(connection, "concepts", events.path("concepts"))
+    store_parquet(connection, "concepts", events.path("concepts"))
 
     shards = max(1, math.ceil((staging.rows * _BYTES_A_ROW + staging.codes * _BYTES_A_CODE) / working_bytes))
     files = _shared_out(connection, staging, staged, shards, progress) if shards > 1 else [staging.files]
@@ -107,10 +107,6 @@ def _with_concepts(paths: list[Path], concepts: pa.Array) -> pa.RecordBatchReade
     return pa.RecordBatchReader.from_batches(read(paths[0]).schema, batches)
 
 
-def _store(connection: DuckDBPyConnection, table: str, path: Path) -> None:
-    connection.table(table).write_parquet(str(path), compression="lz4")
-
-
 def _shared_out(
     connection: DuckDBPyConnection,
     staging: Staging,
@@ -139,7 +135,7 @@ def _build_shard(connection: DuckDBPyConnection, source: Source, events: Events,
     run(connection, "source/stays", "source/timed_links", "source/cancellations", "source/contacts")
     run(connection, "source/events", "source/patients", "source/periods", "source/counts")
     for table in SHARD_TABLES:
-        _store(connection, table, events.path(table, shard))
+        store_parquet(connection, table, events.path(table, shard))
     gather(connection, "record_counts", "source_measurements", "unmapped_drugs")
 
 

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -98,7 +99,8 @@ class Table:
                 raise UserError(f"{self.path} has {problem} named {column}.")
         self.skipped = Counter()
         try:
-            for batch in self._reader.batches([self.columns.index(name) for name in columns], self.skipped):
+            positions = [self.columns.index(name) for name in columns]
+            for batch in _one_ahead(self._reader.batches(positions, self.skipped)):
                 batch.columns = list(columns)
                 yield batch
         except _DAMAGED:
@@ -110,6 +112,15 @@ class Table:
         if isinstance(self._reader, DelimitedText):
             self._reader.refuse_broken_lines(self.skipped)
         return pl.concat([pl.DataFrame(schema=dict.fromkeys(columns, pl.String)), *parts])
+
+
+def _one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Reads the next batch on another core while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def trimmed(values: pl.Series) -> pl.Series:

@@ -17,7 +17,7 @@ needed AS (
 earlier AS (
     SELECT patient, min(visit) AS target_visit, min(first_day) AS target_date,
         min(first_day) - (NOT getvariable('visits_are_stays'))::INTEGER AS known_by
-    FROM needed JOIN visits USING (patient)
+    FROM visits JOIN needed USING (patient)
     WHERE visit > last_visit AND known <= first_day - (NOT getvariable('visits_are_stays'))::INTEGER
     GROUP BY patient
 )

@@ -6,7 +6,7 @@ WITH cut AS (
 ),
 lengths AS (
     SELECT patient, count(*) AS length
-    FROM cut JOIN filled_visits USING (patient)
+    FROM filled_visits JOIN cut USING (patient)
     WHERE visit < target_visit AND known <= known_by
     GROUP BY patient
 ),

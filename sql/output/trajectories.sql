@@ -1,7 +1,6 @@
 -- One row per patient with a visit. A visit left with no token is dropped. Tokens are named as they are written.
 WITH filled AS (
-    SELECT patient, visit, first_day,
-        list_filter(tokens, lambda token: getvariable('is_in_vocabulary')[token]) AS codes
+    SELECT patient, visit, first_day, in_vocabulary(tokens) AS codes
     FROM record_visits
     WHERE len(codes) > 0
 ),

@@ -11,7 +11,7 @@ WITH stems AS (
     )
     GROUP BY ALL
 )
-SELECT name AS code, count, patients, CASE
+SELECT name AS code, count, CASE
     WHEN own.is_exact THEN own.description
     WHEN token_system = 'ATC' THEN 'The drug class of ' || examples
     ELSE coalesce(own.description, category.description) || ', or a related code'

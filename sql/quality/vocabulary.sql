@@ -1,2 +1,2 @@
 -- One row per token: what users' expectations read.
-SELECT code, "count", patients, description FROM vocabulary_file
+SELECT code, "count", description FROM vocabulary_file

@@ -5,6 +5,8 @@ SELECT input, day, coalesce(dropped, CASE WHEN cancelled IS NOT NULL THEN 'cance
 FROM contacts
 GROUP BY ALL;
 
+SET VARIABLE inputs_with_products = (SELECT coalesce(list(DISTINCT input), []) FROM entries WHERE notation = 'product');
+
 CREATE TABLE unmapped_drugs AS
 WITH unmapped AS (
     SELECT entry, coalesce(nullif(trim(text), ''), '(no name)') AS name
@@ -12,7 +14,7 @@ WITH unmapped AS (
     WHERE dropped = 'a drug with no ATC class'
 )
 SELECT name, count(*) AS rows, count(DISTINCT patient) AS patients
-FROM (SELECT patient, unnest(entries) AS entry FROM staged_contacts WHERE EXISTS (FROM unmapped))
+FROM (SELECT patient, unnest(entries) AS entry FROM staged_contacts WHERE input IN getvariable('inputs_with_products'))
 JOIN unmapped USING (entry)
 GROUP BY name;
 

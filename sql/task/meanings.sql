@@ -27,4 +27,5 @@ SELECT concept, role, codes, has_outcome_code, is_removed, bars_control,
 FROM flagged;
 
 -- Indexed by concept.
-SET VARIABLE is_removed = (SELECT list(is_removed ORDER BY concept) FROM meanings)
+SET VARIABLE is_removed = (SELECT list(is_removed ORDER BY concept) FROM meanings);
+SET VARIABLE has_outcome_code = (SELECT list(has_outcome_code ORDER BY concept) FROM meanings)

@@ -27,4 +27,7 @@ SET VARIABLE tokens_of = (
         FROM concepts LEFT JOIN concept_tokens USING (concept)
         GROUP BY concept
     )
-)
+);
+
+-- A token stands once in a visit.
+CREATE MACRO tokens_in(concepts) AS list_sort(list_distinct(flatten(list_select(getvariable('tokens_of'), concepts))))

@@ -4,4 +4,4 @@ SELECT patient, stay AS visit, admitted::DATE AS first_day, ends::DATE AS last_d
 FROM timeline_stays;
 
 CREATE OR REPLACE VIEW visit_care AS
-SELECT stay AS visit, concepts, known FROM timeline WHERE stay IS NOT NULL
+SELECT visit, last_day, concepts, known FROM timeline JOIN visits ON visit = stay

@@ -24,7 +24,7 @@ WHERE first_day IS NOT NULL;
 CREATE OR REPLACE MACRO period_of(day) AS (day - DATE '1800-01-01') // (31 * getvariable('window_months'));
 
 CREATE OR REPLACE VIEW visit_care AS
-SELECT visit, concepts, known
+SELECT visit, last_day, concepts, known
 FROM timeline
 JOIN (SELECT *, unnest(range(period_of(first_day), period_of(last_day) + 1)) AS period FROM visits) AS windows
     ON windows.patient = timeline.patient AND period = period_of(day) AND day BETWEEN first_day AND last_day

@@ -85,8 +85,7 @@ def write_cohort(folder, patients=300, seed=0, design="next_visit", purpose="tra
             for code in (code for visit in row["visit_codes"] for code in visit):
                 holders.setdefault(code, []).append(row["patient_id"])
     vocabulary = [
-        {"code": code, "count": len(ids), "patients": len(set(ids)), "description": f"About {code}"}
-        for code, ids in holders.items()
+        {"code": code, "count": len(ids), "description": f"About {code}"} for code, ids in holders.items()
     ]
 
     folder.mkdir(parents=True, exist_ok=True)

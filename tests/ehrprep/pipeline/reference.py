@@ -114,13 +114,9 @@ class Reference:
         """The visits that keep a token: first day, tokens, and the day by which all was over and known."""
         result = []
         for visit in visits:
-            known = {}
-            for event in visit.events:
-                for token in event.tokens:
-                    if token in self.vocabulary and event.known <= known_by:
-                        known[token] = min(event.known, known.get(token, date.max))
-            if known:
-                result.append((visit.first_day, sorted(known), max(visit.last_day, *known.values())))
+            events = [e for e in visit.events if e.known <= known_by and self.vocabulary.keys() & e.tokens]
+            if tokens := sorted(self.vocabulary.keys() & {token for e in events for token in e.tokens}):
+                result.append((visit.first_day, tokens, max(visit.last_day, *(e.known for e in events))))
         return result
 
     def trajectory(self, patient_id):

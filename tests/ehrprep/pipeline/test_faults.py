@@ -10,6 +10,7 @@ from ehrcommon.folders import locked
 from ehrprep import Options, database
 from ehrprep.ingest.cache import FOLDER_NAME
 from tests.ehrprep.pipeline.building import Built, build, write_registers
+from tests.ehrprep.pipeline.generated import register_rows
 
 CARE = "1 2005-01-01 J189\n1 2005-05-01 E119\n1 2008-01-01 I509"
 
@@ -48,6 +49,16 @@ def test_the_cache_sees_a_change_that_keeps_size_and_time_and_its_own_damage(sou
         stored.write_bytes(stored.read_bytes()[:100])
     built, was_cached = cached_build(source)
     assert (was_cached, built.decision(1)) == (False, 1)
+
+
+@pytest.mark.parametrize("rules", [{"task": "ad"}, {"task": "pls"}, {"seed": 3}, {"min_code_count": 2}])
+def test_a_cached_build_equals_a_cold_one(data, rules):
+    source = write_registers(data, **register_rows(4))
+    cached_build(source)
+    built, was_cached = cached_build(source, **rules)
+    cold = build(source, out=data.parent / "cold", **rules)
+    assert was_cached
+    assert (built.tables(), built.manifest) == (cold.tables(), cold.manifest)
 
 
 def test_a_folder_of_other_files_is_never_replaced(source):

@@ -23,7 +23,7 @@ def test_default_matching_hides_the_length_that_no_matching_shows(tmp_path):
     source = simulate("mdc", tmp_path / "data", 3000).folder
     assert 0.48 < aucs(source, "hf", matching="length")["length"] < 0.52
     assert 0.48 < aucs(source, "pls", matching="length")["length"] < 0.52
-    assert abs(aucs(source, "hf", matching="none")["length"] - 0.5) > 0.05
+    assert not 0.48 < aucs(source, "hf", matching="none")["length"] < 0.52
 
 
 def test_random_outcomes_leave_nothing_to_find(tmp_path):

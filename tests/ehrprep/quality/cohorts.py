@@ -45,7 +45,7 @@ class Cohort:
         for patient in patients:
             patient["visit_codes"][visit] = sorted([*patient["visit_codes"][visit], code])
         if all(row["code"] != code for row in self.vocabulary):
-            self.vocabulary.append({"code": code, "count": 20, "patients": 20, "description": description})
+            self.vocabulary.append({"code": code, "count": 20, "description": description})
 
     def patients(self, label, splits=("pretrain", "finetune")):
         return [row for row in self.labelled if row["label"] == label and row["split"] in splits]
@@ -96,7 +96,7 @@ def sound_cohort(patients=240, excluded=37):
             | {"fold": pair % 5 if split == "finetune" else None}
         )
     uses = Counter(code for row in trajectories for visit in row["visit_codes"] for code in visit)
-    vocabulary = [{"code": code, "count": uses[code], "patients": 50, "description": None} for code in TOKENS]
+    vocabulary = [{"code": code, "count": uses[code], "description": None} for code in TOKENS]
     decisions = [{"rule": "included"}] * patients + [{"rule": "min_visits"}] * excluded
     return Cohort(trajectories, labelled, vocabulary, decisions, _manifest(patients, excluded))
 
