@@ -57,11 +57,8 @@ def pretraining(bench: Bench) -> None:
     print("\n| Limit | Objective | Preset | Ordinary PyTorch | toobert | Times |\n|--:|---|---|--:|--:|--:|")
     for source in (MIMIC, MDC):
         for row in measure(bench.folder / _cohort(bench, source)):
-            print(
-                "| {limit} | {objective} | {preset} | {ordinary:,.0f} | {toobert:,.0f} | {speedup:.1f} |".format(
-                    **row
-                )
-            )
+            rates = f"{row['ordinary']:,.0f} | {row['toobert']:,.0f} | {row['speedup']:.1f}"
+            print(f"| {row['limit']} | {row['objective']} | {row['preset']} | {rates} |", flush=True)
 
 
 def training(bench: Bench) -> None:
@@ -89,9 +86,8 @@ def scale(bench: Bench) -> None:
     """Ten and a hundred times MDC within 4 GB. It needs about 30 GB of disk."""
     for times in (10, 100):
         source = bench.source(f"mdc-{times}", f"mdc --patients {times * MDC_PATIENTS}")
-        bench.time(
-            f"ehrprep build-cohort --task ad --no-cache --memory-limit 4GB --source {source} --out cohorts/{source}"
-        )
+        options = f"--no-cache --memory-limit 4GB --source {source} --out cohorts/{source}"
+        bench.time(f"ehrprep build-cohort --task ad {options}")
 
 
 def _cohort(bench: Bench, source: tuple[str, str]) -> str:

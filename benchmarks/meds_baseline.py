@@ -14,7 +14,8 @@ ENVIRONMENTS = {"meds_etl": ["meds_etl[cpp]==0.3.11", "polars<2"], "aces": ["es-
 # meds_etl opens every table of MIMIC-IV. It gets these empty, so that it reads the same rows as ehrprep.
 EMPTY_TABLES = {
     "icu": "datetimeevents inputevents chartevents procedureevents ingredientevents outputevents d_items",
-    "hosp": "drgcodes hcpcsevents labevents microbiologyevents omr procedures_icd services transfers d_labitems",
+    "hosp": "d_labitems drgcodes hcpcsevents labevents microbiologyevents omr procedures_icd"
+    " services transfers",
 }
 TASK = r"""
 predicates:
@@ -24,7 +25,8 @@ trigger: admission
 windows:
   input: {start: null, end: trigger, start_inclusive: true, end_inclusive: true, index_timestamp: end,
           has: {admission: "(2, None)", heart_failure: "(None, 0)"}}
-  target: {start: trigger, end: start + 60d, start_inclusive: false, end_inclusive: true, label: heart_failure}
+  target: {start: trigger, end: start + 60d, start_inclusive: false, end_inclusive: true,
+           label: heart_failure}
 """
 
 
