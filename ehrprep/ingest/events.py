@@ -95,16 +95,16 @@ def ingest(
 def _with_concepts(paths: list[Path], concepts: pa.Array) -> pa.RecordBatchReader:
     """Staged contacts, with the concept of each entry that has one. DuckDB is slow at this look-up."""
 
-    def read(path: Path) -> pa.Table:
-        rows = pq.ParquetFile(path).read()
-        entries = rows["entries"].combine_chunks()
+    def translated(rows: pa.RecordBatch) -> pa.RecordBatch:
+        entries = rows["entries"]
         found = concepts.take(pc.subtract(entries.values, 1))
         kept_before = np.concatenate([[0], np.cumsum(found.is_valid().to_numpy(zero_copy_only=False))])
         lists = pa.ListArray.from_arrays(kept_before[entries.offsets], found.drop_null())
         return rows.drop_columns("entries").append_column("concepts", lists)
 
-    batches = (batch for path in paths for batch in read(path).to_batches(_ROWS_IN_BATCH))
-    return pa.RecordBatchReader.from_batches(read(paths[0]).schema, batches)
+    batches = (batch for path in paths for batch in pq.ParquetFile(path).iter_batches(_ROWS_IN_BATCH))
+    schema = translated(pa.RecordBatch.from_pylist([], pq.read_schema(paths[0]))).schema
+    return pa.RecordBatchReader.from_batches(schema, map(translated, batches))
 
 
 def _shared_out(
