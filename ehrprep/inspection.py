@@ -82,6 +82,8 @@ class Inspection:
         if ignored := [column for column in item.table.columns if column not in used]:
             yield f"  {'ignored':<15} {', '.join(ignored)}"
         for unit in ("rows", "codes", "values"):
-            for fate, count in self.ledger.fates[Account(number, unit)].most_common():
+            account = Account(number, unit)
+            for fate, count in self.ledger.fates[account].most_common():
                 if not fate.kept:
-                    yield f"  {'unreadable' if fate.fault else 'left out':<15} {count:,} {unit}: {fate}"
+                    verdict = "unreadable" if fate.fault else "left out"
+                    yield f"  {verdict:<15} {count:,} {unit}: {self.ledger.described(account, fate)}"

@@ -70,7 +70,7 @@ def ingest(
     bind(
         connection,
         touching_stays_merge=source.kind == "registers",
-        inputs_with_returns=[n for n, item in enumerate(source.inputs) if item.columns.get("quantity")],
+        inputs_with_returns=[n for n, item in enumerate(source.inputs) if "quantity" in item.columns],
         links_by_time=source.kind in ("omop", "meds"),
     )
     concepts = connection.table("entry_concepts").order("entry").select("concept").pl().to_series().to_arrow()

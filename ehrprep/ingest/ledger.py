@@ -18,9 +18,6 @@ class Fate(NamedTuple):
     fault: bool = False
     column: str = ""
 
-    def __str__(self) -> str:
-        return f"{self.reason}, in column {self.column}" if self.column else self.reason
-
 
 class Account(NamedTuple):
     """An input's `rows`, the `codes` in rows that hold several, or the `values` of its optional columns."""
@@ -34,6 +31,7 @@ class Ledger:
         self.source = source
         self.read: Counter[Account] = Counter()
         self.fates: defaultdict[Account, Counter[Fate]] = defaultdict(Counter)
+        self.first_rows: dict[tuple[Account, Fate], int] = {}
 
     def count(self, account: Account, fate: Fate, rows: int) -> None:
         if rows:
@@ -56,13 +54,19 @@ class Ledger:
             faults = self.faults(account)
             lost = sum(rows for _, rows in faults)
             if lost > share * read and lost > min(_HANDFUL, read / 2):
-                causes = "".join(f"\n  {rows:,}: {fate}" for fate, rows in faults)
+                causes = "".join(f"\n  {rows:,}: {self.described(account, fate)}" for fate, rows in faults)
                 raise UserError(
                     f"{self.source.inputs[account.input].table.path}: {lost:,} of {read:,} "
                     f"{'codes' if account.unit == 'codes' else 'rows'} cannot be read, "
                     f"so the cohort would mislead.{causes}\n"
                     f"Mend the file, or raise max_unreadable_share (now {share}) in {FILE_NAME}."
                 )
+
+    def described(self, account: Account, fate: Fate) -> str:
+        places = [f"in column {fate.column}"] if fate.column else []
+        if (row := self.first_rows.get((account, fate))) is not None:
+            places.append(f"first at {self.source.inputs[account.input].table.place_of(row)}")
+        return ", ".join([fate.reason, *places])
 
     def tables(self) -> list[dict[str, Any]]:
         """The manifest's `rows`, with the files of one table added up."""

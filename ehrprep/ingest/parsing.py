@@ -1,7 +1,7 @@
 """An input's columns to typed fields, with every row that is lost counted."""
 
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, datetime
 
 import polars as pl
 
@@ -13,9 +13,10 @@ from ehrprep.reading.ids import given, read_ids
 from ehrprep.reading.tables import trimmed
 from ehrprep.sources.layout import Field
 
-_SEXES = dict.fromkeys(["1", "m", "male", "man"], "M") | dict.fromkeys(
-    ["2", "f", "k", "female", "woman", "kvinna"], "F"
-)
+_SEXES = {
+    **dict.fromkeys(["1", "m", "male", "man"], "M"),
+    **dict.fromkeys(["2", "f", "k", "female", "woman", "kvinna"], "F"),
+}
 _MOMENT = pl.Datetime("us")
 _EMPTY_TYPES = {
     "key": pl.Int64(),
@@ -49,6 +50,10 @@ def _numbers(values: pl.Series) -> pl.Series:
     return text.cast(pl.Float64, strict=False).fill_nan(None)
 
 
+def _any_given(cells: pl.DataFrame) -> pl.Series:
+    return pl.select(pl.any_horizontal(given(column).is_not_null() for column in cells)).to_series()
+
+
 class Parser:
     def __init__(self, number: int, ledger: Ledger) -> None:
         self.input = ledger.source.inputs[number]
@@ -65,8 +70,9 @@ class Parser:
     def batches(self) -> Iterator[pl.DataFrame]:
         """Rows with `patient`, a column for each field, and `patient_id` if any id is not a whole number."""
         for batch in self.input.table.batches(self.columns):
+            rows = self._parse(batch)
             self.ledger.read.update({self.rows: batch.height, self.values: batch.height})
-            yield self._parse(batch)
+            yield rows
         for reason, lines in self.input.table.skipped.items():
             self.ledger.read[self.rows] += lines
             self.ledger.count(self.rows, Fate(reason, fault=reason in BROKEN_LINES), lines)
@@ -129,36 +135,30 @@ class Parser:
     ) -> tuple[pl.Series, pl.Series]:
         """Blanks the impossible dates. Counts what could not be read, and which rows are lost with it."""
         is_needed = field.required and field.kind not in ("open time", "number")
-        column = self.input.named(name)
-        problems = []
+        account, column = self.rows if is_needed else self.values, self.input.named(name)
         if values.has_nulls():
-            lacking = values.is_null() & usable
-            raw = batch.filter(lacking)
-            is_given = pl.DataFrame(
-                given(raw[each]).is_not_null()
-                for each in raw.columns
-                if is_needed or each in self.input.columns[name]
-            )
-            has_value = is_given.select(pl.any_horizontal(self.input.columns[name])).to_series()
-            problems.append(
-                (Fate(_UNREADABLE.get(field.kind, _UNREADABLE_DATE), False, True, column), has_value)
-            )
+            lacking = (values.is_null() & usable).arg_true()
+            is_given = _any_given(batch.select(self.input.columns[name])[lacking])
+            unreadable = _UNREADABLE.get(field.kind, _UNREADABLE_DATE)
+            self._count(account, Fate(unreadable, fault=True, column=column), lacking.filter(is_given))
             if is_needed:
-                is_empty = ~is_given.select(pl.any_horizontal(pl.all())).to_series()
-                problems.append((Fate("an empty row"), is_empty))
-                problems.append(
-                    (Fate(f"no {name.replace('_', ' ')}", False, True, column), ~has_value & ~is_empty)
-                )
+                blank = lacking.filter(~is_given)
+                has_more = _any_given(batch[blank])
+                self._count(account, Fate("an empty row"), blank.filter(~has_more))
+                missing = Fate(f"no {name.replace('_', ' ')}", fault=True, column=column)
+                self._count(account, missing, blank.filter(has_more))
         if values.dtype == _MOMENT:
             # 1900-01-01 and earlier dates are placeholders, except as births.
-            earliest = date(1850, 1, 1) if name == "birth_date" else date(1900, 1, 2)
-            is_early = values.dt.date() < earliest
-            is_late = values.dt.year() > last_plausible_year(self.kind)
+            is_early = values < (datetime(1850, 1, 1) if name == "birth_date" else datetime(1900, 1, 2))
+            is_late = values >= datetime(last_plausible_year(self.kind) + 1, 1, 1)
             # An end in the year 9999 says that there has been no end.
-            is_impossible = is_early if field.kind == "open time" else is_early | is_late
-            problems.append((Fate("an impossible date", False, True, column), is_impossible & usable))
+            impossible = (is_early if field.kind == "open time" else is_early | is_late) & usable
+            self._count(account, Fate("an impossible date", fault=True, column=column), impossible.arg_true())
             if (is_early | is_late).any():
                 values = pl.select(pl.when(~is_early & ~is_late).then(values)).to_series()
-        for fate, rows in problems:
-            self.ledger.count(self.rows if is_needed else self.values, fate, int(rows.sum()))
         return values, (usable & values.is_not_null() if is_needed else usable)
+
+    def _count(self, account: Account, fate: Fate, rows: pl.Series) -> None:
+        if len(rows):
+            self.ledger.count(account, fate, len(rows))
+            self.ledger.first_rows.setdefault((account, fate), self.ledger.read[self.rows] + rows[0])

@@ -27,6 +27,9 @@ _NAME_WORDS = {
     "drugs": r"lmed",
     "deaths": r"dors",
 }
+# The National Board of Health and Welfare's own file names. Such a file is never taken for a covering note.
+_DELIVERED = re.compile(r"^u?t_(r_)?(par|lmed|dors)", re.IGNORECASE)
+_NOTES = (".txt", ".xlsx", ".xls")
 
 
 def _people(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
@@ -86,7 +89,9 @@ def _drugs(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
 
 
 def _deaths(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
-    yield People(rows.select("patient", "sex", death_date="date", death_date_unknown="date_unknown"))
+    yield People(
+        rows.select("patient", "sex", aged_on="date", death_date="date", death_date_unknown="date_unknown")
+    )
     rows = rows.with_columns(stay_key=None, coded="date")
     yield Records(_codes(rows, source), "register", "cause_of_death", source.named("causes"))
 
@@ -131,8 +136,10 @@ def describe(source: Source) -> None:
         try:
             register = _register_of(path, listed)
         except UserError as error:
-            if path.suffix.lower() != ".txt":
-                source.problems.append(f"{error} If it is not part of the delivery, list it under `ignore`.")
+            if _DELIVERED.search(path.name) or path.suffix.lower() not in _NOTES:
+                source.problems.append(
+                    f"{error} If it is no register, list it under `ignore` in {FILE_NAME}."
+                )
             continue
         if register == _BOTH_KINDS.name and not listed["inpatient"].files:
             source.add(_BOTH_KINDS, path, listed["inpatient"])
@@ -177,7 +184,7 @@ def _register_of(path: Path, listed: dict[str, TableSettings]) -> str | None:
         return any(fields(name)[key].match(columns) for key in keys)
 
     # A code book or a covering note can carry a register's name too.
-    if len(named) == 1 and has(named[0], "id", "date"):
+    if len(named) == 1 and (_DELIVERED.search(path.name) or has(named[0], "id", "date")):
         return named[0]
     if has("drugs", "atc") and has("drugs", "id", "date"):
         return "drugs"

@@ -6,7 +6,8 @@ WITH readings AS (
     UNION ALL FROM register_readings
     UNION ALL FROM drug_readings
     UNION ALL
-    SELECT entry, coalesce(version, 'OTHER'), trim(text), CASE WHEN coalesce(trim(text), '') = '' THEN 'no code' END
+    SELECT entry, coalesce(version, 'OTHER'), trim(text),
+        CASE WHEN coalesce(trim(text), '') = '' THEN 'no code' END
     FROM entries
     WHERE notation = 'as written'
 ),
@@ -18,7 +19,9 @@ combined AS (
     GROUP BY entry
 )
 SELECT entry, input, role, rows, codes, dropped,
-    CASE WHEN dropped IS NULL THEN dense_rank() OVER (PARTITION BY dropped IS NULL ORDER BY role, codes) END::INTEGER AS concept
+    CASE WHEN dropped IS NULL THEN
+        dense_rank() OVER (PARTITION BY dropped IS NULL ORDER BY role, codes)
+    END::INTEGER AS concept
 FROM combined
 JOIN entries USING (entry);
 

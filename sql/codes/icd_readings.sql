@@ -1,7 +1,8 @@
 -- One row per spelling of an ICD code outside the Swedish registers: its system and code, or why it has none.
 CREATE TABLE icd_readings AS
 WITH written AS (
-    SELECT entry, input, notation, regexp_replace(trim(version), '[.,]0+$', '') AS version, nullif(upper(trim(text)), '') AS text
+    SELECT entry, input, notation, regexp_replace(trim(version), '[.,]0+$', '') AS version,
+        nullif(upper(trim(text)), '') AS text
     FROM entries
     WHERE notation IN ('ICD', 'ICD or free text')
 ),

@@ -4,7 +4,8 @@ WITH listed AS (SELECT code FROM icd_codes WHERE system = 'ICD9'),
 numeric AS (
     SELECT DISTINCT input, source_column, trim(text) AS code
     FROM entries
-    WHERE notation LIKE 'ICD%' AND coalesce(trim(version), '9') LIKE '9%' AND regexp_full_match(trim(text), '[\d.]{1,6}')
+    WHERE notation LIKE 'ICD%' AND coalesce(trim(version), '9') LIKE '9%'
+        AND regexp_full_match(trim(text), '[\d.]{1,6}')
 )
 SELECT input, source_column
 FROM numeric

@@ -5,7 +5,8 @@ WITH pieces AS (
     -- F00.1*G30.1† holds two codes. The comma in 427,09 belongs to an ICD-7 or ICD-8 code.
     SELECT entry, role, version::INTEGER AS version, piece, regexp_replace(piece, '[.,]', '', 'g') AS code
     FROM entries
-    LEFT JOIN unnest(regexp_extract_all(upper(text), '\d{3},\d\d?\b|[A-Z0-9][A-Z0-9./]*')) AS found(piece) ON true
+    LEFT JOIN unnest(regexp_extract_all(upper(text), '\d{3},\d\d?\b|[A-Z0-9][A-Z0-9./]*')) AS found(piece)
+        ON true
     WHERE notation = 'register'
 ),
 versioned AS (
@@ -27,7 +28,8 @@ SELECT entry, system, code, CASE
         THEN 'an external cause'
     WHEN system IS NOT NULL THEN NULL
     WHEN regexp_full_match(code, '[A-Z]\d\d[A-Z]([A-Z](\d\d)?)?') THEN 'an ATC code in a diagnosis field'
-    WHEN regexp_full_match(code, '[A-Z]{3}\d\d|[A-Z]{2}\d{3}|\d{6,}|\d{4}/\d') THEN 'an operation, SNOMED or morphology code'
+    WHEN regexp_full_match(code, '[A-Z]{3}\d\d|[A-Z]{2}\d{3}|\d{6,}|\d{4}/\d')
+        THEN 'an operation, SNOMED or morphology code'
     ELSE 'a malformed code'
 END AS dropped
 FROM versioned

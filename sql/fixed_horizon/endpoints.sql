@@ -11,10 +11,15 @@ readmissions AS (
     SELECT patient, admitted::DATE AS day
     FROM stays JOIN index_dates USING (patient)
     WHERE getvariable('readmission') AND inpatient
-    QUALIFY coalesce(row_number() OVER (PARTITION BY patient ORDER BY stay) > getvariable('index_visit')::INTEGER, day > index_date)
+    QUALIFY coalesce(
+        row_number() OVER (PARTITION BY patient ORDER BY stay) > getvariable('index_visit')::INTEGER,
+        day > index_date
+    )
 ),
 horizons AS (
-    SELECT patient, (index_date + to_months(getvariable('horizon_months')) + to_days(getvariable('horizon_days')))::DATE AS day
+    SELECT patient, (
+        index_date + to_months(getvariable('horizon_months')) + to_days(getvariable('horizon_days'))
+    )::DATE AS day
     FROM index_dates
 ),
 onsets AS (

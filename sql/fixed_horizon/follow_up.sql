@@ -22,8 +22,9 @@ SELECT patient, index_date, coalesce(is_observed, true) AS is_observed,
         ends,
         getvariable('source_end')::DATE,
         -- A source with no end of its own follows each patient to their last record, or their death.
-        CASE WHEN ends IS NULL OR ends = DATE '9999-12-31' THEN
-            (greatest(last_day, death_date) + to_months(getvariable('months_after_last_record')::INTEGER))::DATE END,
+        CASE WHEN ends IS NULL OR ends = DATE '9999-12-31' THEN (
+            greatest(last_day, death_date) + to_months(getvariable('months_after_last_record')::INTEGER)
+        )::DATE END,
         -- With a temporal test split, training sees nothing from the cut-off on.
         CASE WHEN split != 'test' THEN getvariable('test_from')::DATE - 1 END
     ) AS observed_until

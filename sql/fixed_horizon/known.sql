@@ -9,14 +9,17 @@ WITH index_stays AS (
 record_ends AS (
     -- New patients are scored for a next-visit task on all that is known of them.
     SELECT patient, max(day) AS last_day
-    FROM (SELECT patient, greatest(known, cancelled) AS day FROM care UNION ALL SELECT patient, ends::DATE FROM stays)
+    FROM (
+        SELECT patient, greatest(known, cancelled) AS day FROM care
+        UNION ALL SELECT patient, ends::DATE FROM stays
+    )
     WHERE getvariable('indexes_on_last_record')
     GROUP BY patient
 )
 SELECT patient, coalesce(
-    getvariable('index_date')::DATE, (birth_date + to_years(getvariable('index_age')::INTEGER))::DATE, discharge, last_day
+    getvariable('index_date')::DATE, if_known(birthday, birth_known, birthday), discharge, last_day
 ) AS index_date
-FROM patients
+FROM (SELECT *, (birth_date + to_years(getvariable('index_age')::INTEGER))::DATE AS birthday FROM patients)
 LEFT JOIN index_stays USING (patient)
 LEFT JOIN record_ends USING (patient)
 WHERE index_date IS NOT NULL;

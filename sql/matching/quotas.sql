@@ -16,8 +16,9 @@ WITH at_least AS (
 matchable AS (
     -- The most cases that so many controls can match: one each, or more where cases are the majority.
     -- For a long stay both labels can lose their oldest visits, so the whole split's ratio can be kept.
-    SELECT *, controls * all_cases
-        // CASE WHEN getvariable('trims_cases') THEN all_controls ELSE least(all_controls, all_cases) END AS room
+    SELECT *, controls * all_cases // CASE
+        WHEN getvariable('trims_cases') THEN all_controls ELSE least(all_controls, all_cases)
+    END AS room
     FROM at_least
     WHERE all_cases > 0 AND all_controls > 0
 ),

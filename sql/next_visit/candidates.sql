@@ -14,7 +14,8 @@ signalled AS (
     SELECT patient, bool_or(bars_control) AS is_treated,
         bool_or(excludes AND (
             label = 0 AND getvariable('long_stay_days') IS NULL
-            OR CASE WHEN getvariable('visits_are_stays') AND stay IS NOT NULL THEN stay < target_visit ELSE day < target_date END
+            OR CASE WHEN getvariable('visits_are_stays') AND stay IS NOT NULL
+                THEN stay < target_visit ELSE day < target_date END
         )) AS is_excluded
     FROM signs JOIN targets USING (patient)
     WHERE cancelled IS NULL

@@ -16,7 +16,9 @@ reached AS (
 SELECT patient, (day IS NOT NULL)::TINYINT AS label,
     -- An outcome outside any visit, such as a cause of death, can follow the last one.
     coalesce(min(visit) FILTER (is_reached), max(visit) + label) AS target_visit,
-    CASE label WHEN 1 THEN least(min(first_day) FILTER (is_reached), day) ELSE max(first_day) END AS target_date,
+    CASE label
+        WHEN 1 THEN least(min(first_day) FILTER (is_reached), day) ELSE max(first_day)
+    END AS target_date,
     true AS has_possible_times
 FROM reached
 GROUP BY patient, day

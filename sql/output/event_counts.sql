@@ -11,13 +11,15 @@ WITH known AS (
 )
 FROM known
 UNION ALL
-SELECT CASE WHEN getvariable('has_index_dates') THEN 'cancelled, or not known at an index date' ELSE 'cancelled by a return' END,
+SELECT CASE WHEN getvariable('has_index_dates')
+    THEN 'cancelled, or not known at an index date' ELSE 'cancelled by a return' END,
     (SELECT sum(len(concepts)) FROM care) - coalesce((SELECT sum(rows) FROM known), 0);
 
 -- Events whose code the map in use does not hold.
 CREATE TABLE unmapped_codes AS
 WITH unmapped AS (
-    SELECT concept, system || '/' || code AS code FROM mapped_codes WHERE system = getvariable('mapped_system') AND NOT is_mapped
+    SELECT concept, system || '/' || code AS code
+    FROM mapped_codes WHERE system = getvariable('mapped_system') AND NOT is_mapped
 )
 SELECT code, count(*) AS rows, count(DISTINCT patient) AS patients
 FROM events

@@ -25,6 +25,7 @@ JOIN (SELECT patient, index_date FROM candidates) USING (patient)
 GROUP BY patient;
 
 CREATE TABLE task_measurements AS
-SELECT 'outcome_codes_in_history' AS name, count_if(has_outcome_code) AS numerator, count(*) AS denominator FROM histories
+SELECT 'outcome_codes_in_history' AS name, count_if(has_outcome_code) AS numerator, count(*) AS denominator
+FROM histories
 UNION ALL SELECT 'removed_drugs_in_history', count_if(has_removed_drug), count(*) FROM histories
 UNION ALL SELECT 'codes_known_after_index', count_if(known > index_date), count(*) FROM histories

@@ -9,9 +9,11 @@ listed AS (
     FROM filled
     GROUP BY patient
 )
-SELECT patient_id, split, sex, visit_dates,
-    list_transform(visit_dates, lambda day: age_on(day, birth_date)::FLOAT) AS visit_ages, visit_codes
+SELECT patient_id, split, if_known(sex, sex_known, index_date) AS sex, visit_dates,
+    if_known(birth_date, birth_known, index_date) AS born,
+    list_transform(visit_dates, lambda day: age_on(day, born)::FLOAT) AS visit_ages, visit_codes
 FROM listed
 JOIN patients USING (patient)
 JOIN splits USING (patient)
+LEFT JOIN index_dates USING (patient)
 ORDER BY patient_id

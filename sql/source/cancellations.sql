@@ -5,7 +5,9 @@
 CREATE TABLE cancellations AS
 WITH dispensings AS NOT MATERIALIZED (
     SELECT patient, staged.input, moment::DATE AS day, coalesce(direction, 1) AS step, concept
-    FROM (SELECT *, unnest(entries) AS entry FROM staged_contacts WHERE input IN getvariable('inputs_with_returns')) AS staged
+    FROM (
+        SELECT *, unnest(entries) AS entry FROM staged_contacts WHERE input IN getvariable('inputs_with_returns')
+    ) AS staged
     JOIN entry_concepts USING (entry)
 ),
 returned AS (SELECT DISTINCT patient, concept FROM dispensings WHERE step < 0),

@@ -1,11 +1,14 @@
 -- What the report says of the source. Each table adds up over shards.
 CREATE TABLE record_counts AS
-SELECT input, day, coalesce(dropped, CASE WHEN cancelled IS NOT NULL THEN 'cancelled by a return' END) AS dropped,
+SELECT input, day,
+    coalesce(dropped, CASE WHEN cancelled IS NOT NULL THEN 'cancelled by a return' END) AS dropped,
     sum(len(concepts)) AS rows
 FROM contacts
 GROUP BY ALL;
 
-SET VARIABLE inputs_with_products = (SELECT coalesce(list(DISTINCT input), []) FROM entries WHERE notation = 'product');
+SET VARIABLE inputs_with_products = (
+    SELECT coalesce(list(DISTINCT input), []) FROM entries WHERE notation = 'product'
+);
 
 CREATE TABLE unmapped_drugs AS
 WITH unmapped AS (
@@ -14,7 +17,10 @@ WITH unmapped AS (
     WHERE dropped = 'a drug with no ATC class'
 )
 SELECT name, count(*) AS rows, count(DISTINCT patient) AS patients
-FROM (SELECT patient, unnest(entries) AS entry FROM staged_contacts WHERE input IN getvariable('inputs_with_products'))
+FROM (
+    SELECT patient, unnest(entries) AS entry FROM staged_contacts
+    WHERE input IN getvariable('inputs_with_products')
+)
 JOIN unmapped USING (entry)
 GROUP BY name;
 
@@ -25,11 +31,13 @@ WITH lives AS (
     FROM (SELECT patient, day, len(concepts) AS codes FROM care WHERE gives_tokens)
     JOIN patients USING (patient)
 )
-SELECT 'stays_ending_before_start' AS name, count_if(discharged < admitted) AS numerator, count(*) AS denominator FROM stay_rows
+SELECT 'stays_ending_before_start' AS name, count_if(discharged < admitted) AS numerator,
+    count(*) AS denominator FROM stay_rows
 UNION ALL SELECT 'stays_without_discharge', count_if(discharged IS NULL), count(*) FROM stay_rows
 UNION ALL SELECT 'stays_overlapping', count(*) - (SELECT count(*) FROM stays), count(*) FROM stay_rows
 -- A death has a date but no time, so an admission later on that day is not after it.
-UNION ALL SELECT 'stays_after_death', count_if(admitted::DATE > death_date), count(*) FROM stays JOIN patients USING (patient)
+UNION ALL SELECT 'stays_after_death', count_if(admitted::DATE > death_date), count(*)
+FROM stays JOIN patients USING (patient)
 UNION ALL SELECT 'events_after_death', after_death, events FROM lives
 -- A birth date worked out from an age can be a year late.
 UNION ALL SELECT 'events_before_birth', before_birth, events FROM lives

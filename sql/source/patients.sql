@@ -1,24 +1,33 @@
--- One row per patient who stands in any table.
+-- One row per patient who stands in any table. `sex_known` and `birth_known` are the days of the
+-- first records that show them, or the year 1 where a table of people does.
 CREATE TABLE patients AS
 WITH everyone AS (
-    SELECT patient FROM staged_people UNION SELECT patient FROM staged_stays UNION SELECT patient FROM staged_contacts
+    SELECT patient FROM staged_people
+    UNION SELECT patient FROM staged_stays
+    UNION SELECT patient FROM staged_contacts
 ),
 stated AS (
     -- Where rows disagree the earliest decides, so that later records change nothing.
     SELECT patient,
-        arg_min(sex, (coalesce(aged_on, DATE '0001-01-01'), sex)) AS sex,
+        arg_min(sex, (dated, sex)) AS sex, min(dated) FILTER (sex IS NOT NULL) AS sex_known,
         min(CASE birth_date_unknown WHEN 'day' THEN birth_date + 14
             WHEN 'month' THEN make_date(year(birth_date), 7, 1) ELSE birth_date END) AS birth_date,
-        arg_min(aged_on - round((age + 0.5) * 365.25)::INTEGER, (aged_on, age))
-            FILTER (age BETWEEN 0 AND 130) AS birth_from_age,
+        arg_min(aged_on - round((age + 0.5) * 365.25)::INTEGER, (dated, age)) AS birth_from_age,
+        min(dated) FILTER (age IS NOT NULL OR birth_date IS NOT NULL) AS birth_known,
         min(death_date) FILTER (death_date_unknown IS NULL) AS death_date
-    FROM staged_people
+    FROM (
+        SELECT * REPLACE (CASE WHEN age BETWEEN 0 AND 130 THEN age END AS age),
+            coalesce(aged_on, DATE '0001-01-01') AS dated
+        FROM staged_people
+    )
     GROUP BY patient
 ),
 partial_deaths AS (
     SELECT patient, death_date AS starts,
         CASE death_date_unknown WHEN 'day' THEN starts + 14 ELSE make_date(year(starts), 7, 1) END AS middle,
-        CASE death_date_unknown WHEN 'day' THEN last_day(starts) ELSE make_date(year(starts), 12, 31) END AS ends
+        CASE death_date_unknown
+            WHEN 'day' THEN last_day(starts) ELSE make_date(year(starts), 12, 31)
+        END AS ends
     FROM staged_people
     WHERE death_date_unknown IS NOT NULL
 ),
@@ -34,7 +43,7 @@ estimated_deaths AS (
     LEFT JOIN care_days ON care_days.patient = partial_deaths.patient AND day BETWEEN starts AND ends
     GROUP BY ALL
 )
-SELECT patient, coalesce(patient_id, patient::VARCHAR) AS patient_id, sex,
+SELECT patient, coalesce(patient_id, patient::VARCHAR) AS patient_id, sex, sex_known, birth_known,
     coalesce(birth_date, birth_from_age) AS birth_date,
     coalesce(stated.death_date, estimated_deaths.death_date) AS death_date
 FROM everyone

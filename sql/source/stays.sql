@@ -17,7 +17,8 @@ compared AS (
     FROM starts
 )
 SELECT *, count_if(
-    earlier_end IS NULL OR admitted > earlier_end OR admitted = earlier_end AND NOT getvariable('touching_stays_merge')
+    earlier_end IS NULL OR admitted > earlier_end
+    OR admitted = earlier_end AND NOT getvariable('touching_stays_merge')
 ) OVER (ORDER BY patient, admitted ROWS UNBOUNDED PRECEDING)::INTEGER AS stay
 FROM compared;
 

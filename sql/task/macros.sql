@@ -5,4 +5,7 @@ CREATE MACRO draw(purpose, id) AS
 -- Whole years are exact on birthdays, so that age limits hold to the day.
 CREATE MACRO age_on(day, birth_date) AS
     date_sub('year', birth_date, day)
-    + (day - (birth_date + to_years(date_sub('year', birth_date, day)::INTEGER))::DATE) / 366
+    + (day - (birth_date + to_years(date_sub('year', birth_date, day)::INTEGER))::DATE) / 366;
+
+-- If only a later contact shows a patient's age or sex, having one would tell that the contact came.
+CREATE MACRO if_known(fact, since, day) AS CASE WHEN day IS NULL OR since <= day THEN fact END

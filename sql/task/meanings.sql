@@ -4,7 +4,8 @@ WITH hits AS (
     SELECT concept, list, starts_with(compared, prefix) AS is_certain
     FROM (
         SELECT concept, list, prefix,
-            CASE WHEN list = 'outcome' AND getvariable('on_tokens') THEN name ELSE system || '/' || code END AS compared
+            CASE WHEN list = 'outcome' AND getvariable('on_tokens')
+                THEN name ELSE system || '/' || code END AS compared
         FROM mapped_codes, listed_codes
     )
     -- A drug known only as C01E may be the listed C01EB17, so it is removed too.

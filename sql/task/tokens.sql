@@ -4,14 +4,17 @@
 CREATE TABLE mapped_codes AS
 SELECT concept, role, rows, system, code, target IS NOT NULL AS is_mapped,
     coalesce(target_system, system) AS token_system,
-    CASE WHEN regexp_full_match(system, 'ICD\d+|ATC') THEN left(coalesce(target, code), 4) ELSE code END AS token_code,
+    CASE WHEN regexp_full_match(system, 'ICD\d+|ATC')
+        THEN left(coalesce(target, code), 4) ELSE code END AS token_code,
     token_system || '/' || token_code AS name
 FROM concepts
 LEFT JOIN code_map USING (system, code);
 
 CREATE TABLE tokens AS
 SELECT *, row_number() OVER (ORDER BY name)::INTEGER AS token
-FROM (SELECT DISTINCT name, token_system, token_code FROM mapped_codes WHERE role IN ('main', 'secondary', 'drug'));
+FROM (
+    SELECT DISTINCT name, token_system, token_code FROM mapped_codes WHERE role IN ('main', 'secondary', 'drug')
+);
 
 CREATE TABLE concept_tokens AS
 SELECT DISTINCT concept, token
@@ -30,4 +33,5 @@ SET VARIABLE tokens_of = (
 );
 
 -- A token stands once in a visit.
-CREATE MACRO tokens_in(concepts) AS list_sort(list_distinct(flatten(list_select(getvariable('tokens_of'), concepts))))
+CREATE MACRO tokens_in(concepts) AS
+    list_sort(list_distinct(flatten(list_select(getvariable('tokens_of'), concepts))))

@@ -13,7 +13,8 @@ SET VARIABLE is_in_vocabulary = (SELECT list(is_kept ORDER BY token) FROM token_
 
 -- Indexed by concept.
 SET VARIABLE has_token = list_transform(
-    getvariable('tokens_of'), lambda tokens: list_contains(list_select(getvariable('is_in_vocabulary'), tokens), true)
+    getvariable('tokens_of'),
+    lambda tokens: list_contains(list_select(getvariable('is_in_vocabulary'), tokens), true)
 );
 
 CREATE MACRO in_vocabulary(tokens) AS list_filter(tokens, lambda token: getvariable('is_in_vocabulary')[token])

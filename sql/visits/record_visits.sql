@@ -3,7 +3,9 @@ CREATE TABLE record_visits AS
 WITH listed AS (
     SELECT visit, tokens_in(concepts) AS tokens
     FROM (
-        SELECT visit, list(concept) AS concepts FROM (SELECT visit, unnest(concepts) AS concept FROM visit_care) GROUP BY visit
+        SELECT visit, list(concept) AS concepts
+        FROM (SELECT visit, unnest(concepts) AS concept FROM visit_care)
+        GROUP BY visit
     )
 )
 SELECT patient, visit, first_day, tokens FROM listed RIGHT JOIN visits USING (visit)

@@ -2,7 +2,8 @@
 -- discharge made more known. Only rows with a token in the vocabulary are kept.
 CREATE TABLE visit_codes AS
 WITH grouped AS (
-    SELECT visit, CASE WHEN known > last_day THEN known END AS late, max(known) AS known, list(concept) AS concepts
+    SELECT visit, CASE WHEN known > last_day THEN known END AS late,
+        max(known) AS known, list(concept) AS concepts
     FROM (SELECT visit, last_day, known, unnest(concepts) AS concept FROM visit_care)
     GROUP BY visit, late
 )

@@ -16,7 +16,8 @@ WITH RECURSIVE opened AS (
         WHERE len(later) > 0
     )
 )
-SELECT patient, row_number() OVER (ORDER BY patient, first_day)::INTEGER AS visit, first_day, closes - 1 AS last_day
+SELECT patient, row_number() OVER (ORDER BY patient, first_day)::INTEGER AS visit,
+    first_day, closes - 1 AS last_day
 FROM opened
 WHERE first_day IS NOT NULL;
 

@@ -1,6 +1,7 @@
 from datetime import date
 
 import pandas as pd
+import polars as pl
 import pyreadstat
 import pytest
 
@@ -171,7 +172,7 @@ def test_settings_name_files_and_columns(data):
 def test_many_unreadable_rows_stop_the_build_without_showing_them(data):
     write_registers(data, outpatient="\n".join(f"{patient} 38353 J189" for patient in range(7001, 7020)))
     with pytest.raises(
-        UserError, match=r"(?s)par_ov_1_2021.csv: 19 of 19 rows.*not a date.*column indatum"
+        UserError, match=r"(?s)par_ov_1_2021.csv: 19 of 19 rows.*not a date.*indatum, first at line 2"
     ) as error:
         build(data)
     assert "38353" not in str(error.value)
@@ -182,6 +183,42 @@ def test_a_register_that_lacks_a_column_is_refused_and_not_ignored(data):
     write_csv(write_registers(data) / "t_r_lmed__1.csv", "lopnr atc fdatum", [[1, "N02BE01", "2006-01-01"]])
     with pytest.raises(UserError, match=r"t_r_lmed__1.csv has no column edatum.*drugs.columns.date"):
         build(data)
+
+
+def test_covering_notes_are_ignored_and_a_delivered_file_never_is(data):
+    for name in ("variables_lmed.xlsx", "readme_sv.txt"):
+        (write_registers(data) / name).touch()
+    assert not Inspection(data).problems
+    (data / "ut_r_par_ov.txt").write_text("1,2005-01-01,J189", encoding="utf-8")
+    assert "ut_r_par_ov.txt has no column lopnr" in Inspection(data).problems[0]
+
+
+def test_an_age_or_sex_that_only_the_future_shows_stays_unknown(data):
+    rows = [
+        [1, 2, 70, "2010-01-01", "I509"],
+        [2, 2, 60, "2000-01-01", "J189"],
+        [2, 2, 70, "2010-01-01", "J189"],
+    ]
+    write_csv(data / "ov.csv", "lopnr kon alder indatum hdia", rows)
+    write_registers(data, drugs="1 2006-01-01 N02BE01 1", settings="follow_up_end: 2020-12-31")
+    for rules in ({}, {"index_date": "2008-01-01", "horizon_months": 60}):
+        first, second = (build(data, **rules).rows("labelled")[patient] for patient in "12")
+        assert (first["sex"], first["age"], first["visit_ages"]) == (None, None, [None])
+        assert (second["sex"], round(second["visit_ages"][0], 1)) == ("F", 60.5)
+
+
+def test_parquet_columns_of_any_type(data):
+    columns = {
+        "lopnr": pl.Series([1, 1]).cast(pl.Decimal(10, 2)),
+        "indatum": pl.Series(["20050101", "20080101"], dtype=pl.Categorical),
+        "hdia": pl.Series(["J189", "I509"], dtype=pl.Categorical),
+        "kon": pl.Series(["2", "2"], dtype=pl.Categorical),
+        "dia1": pl.Series([None, None]),
+        "dia2": pl.Series([float("nan")] * 2),
+    }
+    pl.DataFrame(columns).write_parquet(data / "ov.parquet")
+    built = build(write_registers(data))
+    assert (built.decision(1), built.visits(1)) == (1, {"2005-01-01": "ICD10/J189"})
 
 
 def test_sas_numbers_join_text_ids_and_count_days_from_1960(data):
