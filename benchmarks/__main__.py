@@ -54,7 +54,7 @@ def pretraining(bench: Bench) -> None:
     """Trajectories a second for each objective, beside ordinary PyTorch."""
     from benchmarks.pretraining import measure
 
-    print("\n| Limit | Objective | Preset | Ordinary PyTorch | toobert | Times |\n|--:|---|---|--:|--:|--:|")
+    print("| Limit | Objective | Preset | Ordinary PyTorch | toobert | Times |\n|--:|---|---|--:|--:|--:|")
     for source in (MIMIC, MDC):
         for row in measure(bench.folder / _cohort(bench, source)):
             rates = f"{row['ordinary']:,.0f} | {row['toobert']:,.0f} | {row['speedup']:.1f}"
@@ -73,13 +73,14 @@ def training(bench: Bench) -> None:
 
 
 def experiments(bench: Bench) -> None:
-    """The four experiments with one epoch of each stage, which shows what they cost beside training."""
-    for source in (SMALL, MDC):
-        cohort, out = _cohort(bench, source), f"experiments/{source[0]}"
-        shutil.rmtree(bench.folder / out, ignore_errors=True)
-        for experiment in ("table", "sample-size", "attention", "swaps"):
-            epochs = "--epochs 1" + " --finetune-epochs 1" * (experiment != "swaps")
-            bench.time(f"toobert experiment {experiment} {cohort} --out {out}/{experiment} {epochs}")
+    """The four experiments with few epochs. The large ones give the MDC results in docs/paper.md."""
+    shutil.rmtree(bench.folder / "experiments", ignore_errors=True)
+    bench.run(f"ehrprep build-cohort --task hf --source {bench.source(*MDC)} --out cohorts/mdc-hf-30")
+    for cohort, pretraining, finetuning in ((_cohort(bench, SMALL), 1, 1), ("cohorts/mdc-hf-30", 4, 3)):
+        for experiment in ("table", "sample-size", "attention"):
+            epochs = f"--epochs {pretraining} --finetune-epochs {finetuning}"
+            bench.time(f"toobert experiment {experiment} {cohort} {epochs}")
+        bench.time(f"toobert experiment swaps {cohort} --epochs {pretraining} --rates 0.2,0.5")
 
 
 def scale(bench: Bench) -> None:
@@ -114,10 +115,9 @@ def main(
     if unknown := set(parts or ()) - PARTS.keys():
         raise typer.BadParameter(f"There is no part named {min(unknown)}.")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    bench = Bench(folder)
     for name in parts or PARTS:
-        bench.heading(name)
-        PARTS[name](bench)
+        print(f"\n## {name}\n", flush=True)
+        PARTS[name](Bench(folder))
 
 
 if __name__ == "__main__":

@@ -84,8 +84,8 @@ def ordinary_rate(patients: Histories, tokens: int, settings: Settings, limit: i
             loss.backward()
             optimiser.step()
 
-    train_on(1)
-    return sum(map(len, draws)) / _seconds(lambda: train_on(steps))
+    # The better of two passes, so that a slow start cannot flatter toobert.
+    return sum(map(len, draws)) / min(_seconds(lambda: train_on(steps)) for _ in range(2))
 
 
 def toobert_rate(patients: Histories, tokens: int, settings: Settings) -> float:

@@ -49,6 +49,7 @@ class Bench:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
+        self.has_rows = False
 
     def run(self, line: str) -> Timing:
         program, *arguments = shlex.split(line)
@@ -66,8 +67,8 @@ class Bench:
             self.time(f"ehrprep simulate {arguments} --out {name}")
         return name
 
-    def heading(self, title: str) -> None:
-        print(f"\n## {title}\n\n| Work | Seconds | Peak GiB |\n|---|--:|--:|", flush=True)
-
     def show(self, work: str, timing: Timing) -> None:
+        if not self.has_rows:
+            print("| Work | Seconds | Peak GiB |\n|---|--:|--:|")
+        self.has_rows = True
         print(f"| {work} | {timing.seconds:.2f} | {timing.peak_bytes / 2**30:.2f} |", flush=True)
