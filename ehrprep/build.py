@@ -159,6 +159,8 @@ def _refuse_useless(manifest: dict[str, Any], labels: Counter[int | None], plan:
             f"{dropped:,} of {tokens:,} tokens are not in the trained cohort's vocabulary. "
             "Do the two sources use the same coding systems and maps?"
         )
+    elif not attrition[0]["remaining"]:
+        raise UserError("The source's tables hold no rows.")
     elif not labels.total():
         last = next(step for step in attrition if step["remaining"] == 0)
         problem = f"Every patient is excluded, the last by the rule {last['rule']}: {last['description']}."

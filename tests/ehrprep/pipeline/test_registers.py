@@ -185,6 +185,11 @@ def test_a_register_that_lacks_a_column_is_refused_and_not_ignored(data):
         build(data)
 
 
+def test_a_source_without_rows_says_so(data):
+    with pytest.raises(UserError, match="hold no rows"):
+        build(write_registers(data, bystanders=False))
+
+
 def test_covering_notes_are_ignored_and_a_delivered_file_never_is(data):
     for name in ("variables_lmed.xlsx", "readme_sv.txt"):
         (write_registers(data) / name).touch()
