@@ -67,11 +67,15 @@ def read_manifest(cohort: Path) -> dict[str, Any]:
     return manifest
 
 
-def read_table(cohort: Path, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+def checked_path(cohort: Path, table: str) -> Path:
     if problems := column_problems(cohort, table):
         raise UserError(f"{cohort} does not follow the cohort format: {'; '.join(problems)}.")
+    return cohort / f"{table}.parquet"
+
+
+def read_table(cohort: Path, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+    path = checked_path(cohort, table)
     wanted = pa.schema(field for field in schema(table) if columns is None or field.name in columns)
-    path = cohort / f"{table}.parquet"
     try:
         return pq.ParquetFile(path).read(columns=wanted.names).cast(wanted)
     except (OSError, ValueError, pa.ArrowException) as error:

@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from ehrcommon.agreed import MAX_UNKNOWN_SHARE
 from ehrcommon.cohort_format import read_manifest, read_table
 from ehrcommon.errors import UserError
 from ehrcommon.folders import replacing_folder
@@ -35,9 +36,6 @@ from ehrprep.sources import find_source
 from ehrprep.sources.layout import Source
 from ehrprep.sources.people import CONFIRMED_CASES
 from ehrprep.task import Task
-
-# Past this share, new patients' records are not of the kind that the model knows.
-MOST_UNKNOWN_TOKENS = 0.2
 
 
 @dataclass(frozen=True)
@@ -154,7 +152,7 @@ def _version(stat: os.stat_result) -> tuple[int, int]:
 def _refuse_useless(manifest: dict[str, Any], labels: Counter[int | None], plan: Plan) -> None:
     attrition, task = manifest["attrition"], plan.task
     dropped, tokens = manifest["measurements"]["tokens_dropped_as_rare"].values()
-    if plan.trained and dropped > MOST_UNKNOWN_TOKENS * tokens:
+    if plan.trained and dropped > MAX_UNKNOWN_SHARE * tokens:
         problem = (
             f"{dropped:,} of {tokens:,} tokens are not in the trained cohort's vocabulary. "
             "Do the two sources use the same coding systems and maps?"

@@ -1,6 +1,6 @@
 """A DuckDB connection that keeps to its memory limit, and runs the steps in `sql/`."""
 
-import re
+import glob
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -83,7 +83,7 @@ def store_parquet(connection: DuckDBPyConnection, table: str, path: Path) -> Non
 
 
 def view_parquet(connection: DuckDBPyConnection, view: str, *paths: Path) -> None:
-    literal = [re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths]
+    literal = [glob.escape(str(path)) for path in paths]
     connection.read_parquet(literal, hive_partitioning=False).create_view(view)
 
 

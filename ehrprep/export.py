@@ -1,7 +1,6 @@
 """A cohort as a MEDS data set: data, labels, splits and metadata."""
 
 import json
-from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,14 +8,15 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ehrcommon.agreed import END_OF_DAY
 from ehrcommon.cohort_format import read_manifest, read_table
 from ehrcommon.errors import UserError
 from ehrcommon.folders import replacing_folder
+from ehrprep.reading.dates import MOMENT
 
 MEDS_VERSION = "0.4.1"
 SUBJECTS_IN_SHARD = 50_000
 _SPLITS = {"pretrain": "train", "finetune": "tuning", "test": "held_out"}
-_MOMENT = pl.Datetime("us")
 
 
 def export_meds(cohort: Path, out: Path, whole_records: bool = False) -> None:
@@ -30,10 +30,10 @@ def export_meds(cohort: Path, out: Path, whole_records: bool = False) -> None:
         "code", "description", parent_codes=pl.lit(None, pl.List(pl.String))
     )
     extra_codes = pl.DataFrame({"code": ["MEDS_BIRTH", "GENDER//F", "GENDER//M"]})
-    # MEDS has no label for a censored patient. A prediction is made at the very end of the index date.
+    # MEDS has no label for a censored patient.
     labels = labelled.drop_nulls("label").select(
         "subject_id",
-        prediction_time=pl.col("index_date").cast(_MOMENT) + timedelta(days=1, microseconds=-1),
+        prediction_time=pl.col("index_date").cast(MOMENT) + END_OF_DAY,
         boolean_value=pl.col("label") == 1,
     )
     dataset = {
@@ -69,14 +69,14 @@ def _subjects(cohort: Path, table: str) -> pl.DataFrame:
 def _events(subjects: pl.DataFrame) -> pl.DataFrame:
     first_day = pl.col("visit_dates").list.first()
     age_in_days = (pl.col("visit_ages").list.first() * 365.25).round().cast(pl.Int64)
-    birth = (first_day - pl.duration(days=age_in_days)).cast(_MOMENT)
+    birth = (first_day - pl.duration(days=age_in_days)).cast(MOMENT)
     visits = subjects.select("subject_id", time="visit_dates", code="visit_codes").explode("time", "code")
     events = [
-        subjects.select("subject_id", time=pl.lit(None, _MOMENT), code="GENDER//" + pl.col("sex")).drop_nulls(
+        subjects.select("subject_id", time=pl.lit(None, MOMENT), code="GENDER//" + pl.col("sex")).drop_nulls(
             "code"
         ),
         subjects.select("subject_id", time=birth, code=pl.lit("MEDS_BIRTH")).drop_nulls("time"),
-        visits.explode("code").cast({"time": _MOMENT}),
+        visits.explode("code").cast({"time": MOMENT}),
     ]
     ordered = pl.concat(events).sort("subject_id", "time", maintain_order=True)
     return ordered.with_columns(numeric_value=pl.lit(None, pl.Float32))

@@ -7,16 +7,14 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from ehrcommon.cohort_format import column_problems, read_manifest
+from ehrcommon.cohort_format import checked_path, read_manifest
 from ehrcommon.errors import UserError
 
 _EVENTS = {"outcome": "the outcome", "death": "death", "censored": "censoring", "event_free": "the horizon"}
 
 
 def _rows(cohort: Path, table: str, patient: str) -> list[dict[str, Any]]:
-    if problems := column_problems(cohort, table):
-        raise UserError(f"{cohort} does not follow the cohort format: {'; '.join(problems)}.")
-    path = cohort / f"{table}.parquet"
+    path = checked_path(cohort, table)
     rows: list[dict[str, Any]] = pq.read_table(path, filters=[("patient_id", "=", patient)]).to_pylist()
     return rows
 

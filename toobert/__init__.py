@@ -16,9 +16,6 @@ if TYPE_CHECKING:
     from toobert.workflow import pretrain as pretrain
     from toobert.workflow import train as train
 
-# By default, a model refuses a cohort in which a larger share of the tokens is new to it.
-MAX_UNKNOWN_SHARE = 0.2
-
 __getattr__, __dir__ = lazy_names(
     __name__,
     {

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from ehrcommon.agreed import MAX_UNKNOWN_SHARE
 from ehrcommon.errors import UserError, run_command_line
-from toobert import MAX_UNKNOWN_SHARE
 from toobert.experiments.cli import app as experiment_app
 from toobert.options import (
     Cohort,

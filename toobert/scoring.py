@@ -6,9 +6,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ehrcommon.agreed import MAX_UNKNOWN_SHARE
 from ehrcommon.errors import UserError
 from ehrcommon.folders import replacing_file
-from toobert import MAX_UNKNOWN_SHARE
 from toobert.cohort import load_cohort
 from toobert.devices import choose_device
 from toobert.histories import Histories

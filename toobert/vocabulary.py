@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
+from ehrcommon.agreed import MAX_UNKNOWN_SHARE
 from ehrcommon.cohort_format import read_table
 from ehrcommon.errors import UserError
-from toobert import MAX_UNKNOWN_SHARE
 from toobert.histories import FIRST_CODE, SPECIAL_TOKENS, Histories
 from toobert.progress import console
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from ehrcommon.errors import UserError
 from ehrprep.ingest.ledger import Account, Fate, Ledger
-from ehrprep.reading.dates import DateColumn
+from ehrprep.reading.dates import MOMENT, DateColumn
 from ehrprep.reading.delimited import BROKEN_LINES
 from ehrprep.reading.ids import given, read_ids
 from ehrprep.reading.tables import trimmed
@@ -17,7 +17,6 @@ _SEXES = {
     **dict.fromkeys(["1", "m", "male", "man"], "M"),
     **dict.fromkeys(["2", "f", "k", "female", "woman", "kvinna"], "F"),
 }
-_MOMENT = pl.Datetime("us")
 _EMPTY_TYPES = {
     "key": pl.Int64(),
     "number": pl.Float64(),
@@ -86,7 +85,7 @@ class Parser:
                 parsed |= {f"{name}:{column}": self._code_text(batch[column]) for column in columns}
             elif not columns:
                 parsed[name] = pl.repeat(
-                    None, batch.height, dtype=_EMPTY_TYPES.get(field.kind, _MOMENT), eager=True
+                    None, batch.height, dtype=_EMPTY_TYPES.get(field.kind, MOMENT), eager=True
                 )
             elif field.kind in ("text", "code", "sex"):
                 parsed[name] = self._text(field, batch[columns[0]])
@@ -147,7 +146,7 @@ class Parser:
                 self._count(account, Fate("an empty row"), blank.filter(~has_more))
                 missing = Fate(f"no {name.replace('_', ' ')}", fault=True, column=column)
                 self._count(account, missing, blank.filter(has_more))
-        if values.dtype == _MOMENT:
+        if values.dtype == MOMENT:
             # 1900-01-01 and earlier dates are placeholders, except as births.
             is_early = values < (datetime(1850, 1, 1) if name == "birth_date" else datetime(1900, 1, 2))
             is_late = values >= datetime(last_plausible_year(self.kind) + 1, 1, 1)

@@ -10,9 +10,9 @@ import polars as pl
 from ehrprep.ingest.entries import Entries, Schema, conformed
 from ehrprep.ingest.ledger import KEPT, Account, Fate, Ledger
 from ehrprep.ingest.parsing import Parser
+from ehrprep.reading.dates import MOMENT
 from ehrprep.sources.layout import Counted, People, Records, Stays
 
-_MOMENT = pl.Datetime("us")
 STAGED: dict[str, Schema] = {
     "ids": {"patient": pl.Int64, "patient_id": pl.String},
     "people": {
@@ -30,15 +30,15 @@ STAGED: dict[str, Schema] = {
     "stays": {
         "patient": pl.Int64,
         "stay_key": pl.Int64,
-        "admitted": _MOMENT,
-        "discharged": _MOMENT,
+        "admitted": MOMENT,
+        "discharged": MOMENT,
         "inpatient": pl.Boolean,
     },
     # The codes that a patient got at one moment, or in one stay, share a row.
     "contacts": {
         "patient": pl.Int64,
         "stay_key": pl.Int64,
-        "moment": _MOMENT,
+        "moment": MOMENT,
         "direction": pl.Int8,
         "input": pl.UInt16,
         "gives_tokens": pl.Boolean,

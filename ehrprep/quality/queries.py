@@ -4,14 +4,13 @@ import glob
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-from ehrprep.database import connect, records
+from ehrprep.database import connect, records, sql_of
 
 
 class UnreadableError(Exception):
@@ -39,7 +38,7 @@ class Queries:
 @contextmanager
 def _reading(name: str) -> Iterator[str]:
     try:
-        yield files("ehrprep.sql").joinpath(f"quality/{name}.sql").read_text(encoding="utf-8")
+        yield sql_of(f"quality/{name}")
     except (duckdb.OutOfMemoryException, duckdb.InterruptException):
         raise
     except duckdb.Error:

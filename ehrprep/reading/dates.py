@@ -13,7 +13,7 @@ from ehrprep.reading.tables import Table
 
 DateOrder = Literal["day first", "month first"]
 SAS_EPOCH = date(1960, 1, 1)
-_MOMENT = pl.Datetime("us")
+MOMENT = pl.Datetime("us")
 _TIME = (
     r"(?:[ t:,]+(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|[+-]\d\d(?::?\d\d)?)?)?$"
@@ -39,7 +39,7 @@ class DateColumn:
     def read(self, values: pl.Series) -> pl.Series:
         """Null where unreadable. A time zone is ignored: the clock on the wall decides the day."""
         if values.dtype in (pl.Date, pl.Datetime):
-            return values.cast(_MOMENT) if values.dtype == pl.Date else _wall_clock(values)
+            return values.cast(MOMENT) if values.dtype == pl.Date else _wall_clock(values)
         if values.dtype == pl.String:
             for layout in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%d"):
                 moments = values.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
@@ -48,7 +48,7 @@ class DateColumn:
                     return moments
         spellings = values.unique().drop_nulls()
         return values.replace_strict(
-            spellings, self._parse(given(spellings)), default=None, return_dtype=_MOMENT
+            spellings, self._parse(given(spellings)), default=None, return_dtype=MOMENT
         )
 
     def read_partial(self, values: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -75,7 +75,7 @@ class DateColumn:
         if epoch := SAS_EPOCH if self.table.counts_days_from_1960 else self.day_numbers_from:
             days = text.str.extract(r"^(-?\d{1,6}(?:[.,]\d+)?)$").str.replace(",", ".").cast(pl.Float64)
             elapsed = pl.duration(seconds=pl.lit(days * 86_400).round().cast(pl.Int64))
-            moments.append(pl.select(pl.lit(epoch).cast(_MOMENT) + elapsed).to_series())
+            moments.append(pl.select(pl.lit(epoch).cast(MOMENT) + elapsed).to_series())
         return pl.select(pl.coalesce(moments)).to_series()
 
     @cached_property
@@ -99,7 +99,7 @@ class DateColumn:
 
 
 def _wall_clock(moments: pl.Series) -> pl.Series:
-    return moments.dt.replace_time_zone(None).cast(_MOMENT)
+    return moments.dt.replace_time_zone(None).cast(MOMENT)
 
 
 def _moment(groups: pl.Series) -> pl.Series:

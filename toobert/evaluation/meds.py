@@ -1,16 +1,13 @@
 """Scores in the form that the `meds-evaluation` package reads."""
 
 from contextlib import suppress
-from datetime import timedelta
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ehrcommon.agreed import END_OF_DAY
 from ehrcommon.errors import UserError
-
-# A history holds what was known by the end of the index date.
-END_OF_DAY = timedelta(days=1, microseconds=-1)
 
 
 def meds_predictions(labelled: pa.Table, scores: np.ndarray) -> pa.Table:
