@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -30,6 +30,8 @@ def replacing_file(path: Path) -> Iterator[Path]:
 def locked(folder: Path) -> Iterator[None]:
     """Keeps other commands from writing to `folder`. The lock dies with its process."""
     folder = folder.resolve()
+    if taken := [path for path in (folder, *folder.parents) if path.is_file()]:
+        raise UserError(f"{taken[0]} is a file, where a folder is needed. Choose another --out.")
     folder.parent.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder.with_name(f".{folder.name}.lock")).acquire(blocking=False)
@@ -46,12 +48,16 @@ def replacing_folder(folder: Path, kind: str) -> Iterator[Path]:
     An existing folder must be empty or of the same `kind`. Files that the user added to it are kept.
     """
     folder = folder.resolve()
+    if os.path.ismount(folder) or Path.cwd().is_relative_to(folder):
+        raise UserError(
+            f"{folder} is mounted or holds the current folder, so it cannot be replaced in one step. "
+            "Give --out a new folder inside it."
+        )
     draft, previous = (folder.with_name(f".{folder.name}.{role}") for role in ("draft", "previous"))
     with locked(folder):
-        _settle(folder, previous)
+        _settle(folder, draft, previous)
         if folder.exists() and any(folder.iterdir()) and _inventory(folder)[:1] != [kind]:
             raise UserError(f"{folder} holds files, and is not a {kind} folder. Choose another --out.")
-        shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         try:
             yield draft
@@ -61,8 +67,7 @@ def replacing_folder(folder: Path, kind: str) -> Iterator[Path]:
                 folder.rename(previous)
             draft.rename(folder)
         finally:
-            _settle(folder, previous)
-            shutil.rmtree(draft, ignore_errors=True)
+            _settle(folder, draft, previous)
 
 
 def _inventory(folder: Path) -> list[str]:
@@ -70,11 +75,15 @@ def _inventory(folder: Path) -> list[str]:
     return path.read_text(encoding="utf-8").splitlines() if path.is_file() else []
 
 
-def _settle(folder: Path, previous: Path) -> None:
+def _settle(folder: Path, draft: Path, previous: Path) -> None:
     """Finishes or undoes a swap of folders, also one that a killed command left half done."""
+    shutil.rmtree(draft, ignore_errors=True)
     if not previous.exists():
         return
-    if not folder.exists():
+    if not _inventory(folder):
+        # A script may have made the missing folder anew.
+        with suppress(FileNotFoundError):
+            folder.rmdir()
         previous.rename(folder)
         return
     ours = {INVENTORY, *_inventory(previous)[1:]}
@@ -83,4 +92,5 @@ def _settle(folder: Path, previous: Path) -> None:
         if name.as_posix() not in ours and os.path.lexists(path) and not (folder / name).exists():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             path.rename(folder / name)
-    shutil.rmtree(previous)
+    # Half deleted, it could lose its inventory, and what was left would pass for the user's files.
+    shutil.rmtree(previous.rename(draft))
