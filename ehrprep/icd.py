@@ -7,13 +7,17 @@ from pathlib import Path
 import polars as pl
 
 from ehrcommon.errors import UserError
-from ehrprep.reading.tables import open_table
+from ehrprep.reading.tables import open_table, refuse_first
 
 _DESCRIPTIONS = {
     "ICD9": "ICD_9_CM_v32_master_descriptions/CMS32_DESC_LONG_DX.txt",
     "ICD10": "ICD_10_CM_2024_release/icd10cm-codes-2024.txt",
 }
-_SHAPES = {"icd9": r"^(\d{3}|V\d\d|E\d{3})[0-9A-X]{0,2}$", "icd10": r"^[A-Z]\d[0-9A-Z]{1,5}$"}
+# The dot's place is checked before it is dropped: 38.9 has lost a zero, and is not 389.
+_SHAPES = {
+    "icd9": r"(?-u)^(\d{3}|V\d\d|E\d{3})[.,]?[0-9A-X]{0,2}$",
+    "icd10": r"(?-u)^[A-Z]\d[0-9A-Z][.,]?[0-9A-Z]{0,4}$",
+}
 
 
 def _packaged(name: str) -> bytes:
@@ -41,11 +45,11 @@ def general_equivalences() -> pl.DataFrame:
 def read_user_map(path: Path) -> pl.DataFrame:
     """A table with the columns icd9 and icd10. A code on several lines gets every target."""
     table = open_table(path, _SHAPES)
-    pairs = table.read(list(_SHAPES)).select(pl.all().str.to_uppercase().str.replace_all(r"[.,]|-+$", ""))
+    written = table.read(list(_SHAPES)).select(pl.all().str.to_uppercase().str.strip_chars_end("-"))
     for column, shape in _SHAPES.items():
-        if len(malformed := (~pairs[column].str.contains(shape)).arg_true()):
-            raise UserError(
-                f"{path}, {table.place_of(malformed[0])}, column {column}: a malformed code. "
-                "A spreadsheet may have dropped its leading zeros."
-            )
-    return pairs.drop_nulls().unique()
+        problem = "a malformed code. A spreadsheet may have dropped its leading zeros."
+        refuse_first(table, (~written[column].str.contains(shape)).arg_true(), column, problem)
+    pairs = written.select(pl.all().str.replace(r"[.,]", "")).drop_nulls().unique()
+    if pairs.is_empty():
+        raise UserError(f"{path} has no row with both an ICD-9 and an ICD-10 code.")
+    return pairs

@@ -12,7 +12,7 @@ ANALGESIC_ASPIRIN = r"(?i)\b([5-9]\d\d|1000) ?mg"
 
 def words(text: pl.Expr) -> pl.Expr:
     """`Lasix20mg` gives ` lasix  20  mg `: each word has its own two spaces, so matches never overlap."""
-    plain = text.str.normalize("NFKC").str.to_lowercase()
+    plain = text.str.replace_all("™", " ", literal=True).str.normalize("NFKC").str.to_lowercase()
     return " " + plain.str.extract_all(r"\p{L}+|[0-9]+").list.join("  ") + " "
 
 

@@ -37,7 +37,7 @@ def padded_ndc(text: pl.Expr) -> pl.Expr:
 
 def read_directory(path: Path) -> pl.DataFrame:
     """One row a product: its code, ingredients, brand, route and strength."""
-    table = open_table(path, expect={"productndc", "substancename"}, quoted=False)
+    table = open_table(path, expect={"productndc", "substancename"}, bare_tabs=True)
     return (
         table.read(DIRECTORY_COLUMNS)
         .select(

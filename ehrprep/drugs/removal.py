@@ -2,9 +2,14 @@
 
 import polars as pl
 
-LISTED = (
-    *("C01A", "C01DX22", "C01EB17", "C03C", "C03D", "C09A", "C09B", "C09C", "C09D"),
-    *("A10B", "A10BK", "N06D", "N06DA", "N06DX01"),
+from ehrprep.task import BUILT_IN, load_task
+
+LISTED = sorted(
+    {
+        code
+        for task in map(load_task, BUILT_IN.glob("*.yaml"))
+        for code in task.removed_drugs + task.never_control_drugs
+    }
 )
 
 

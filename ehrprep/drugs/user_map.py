@@ -7,18 +7,19 @@ import polars as pl
 from ehrcommon.errors import UserError
 from ehrprep.drugs.names import words
 from ehrprep.drugs.ndc import PRODUCT_DIGITS, padded_ndc
-from ehrprep.reading.tables import Table, open_table
+from ehrprep.reading.tables import open_table, refuse_first
 
 NAME_COLUMNS = ("drug", "drug_name", "name")
 # Where a row fills several, the first wins. ndc_map numbers its columns by level: atc5 has seven characters.
 CODE_COLUMNS = ("atc", "atc_code", "atc5", "atc4", "atc_class", "atc3")
 ATC_CODE = r"^[ABCDGHJLMNPRSV][0-9]{2}[A-Z]([A-Z]([0-9]{2})?)?$"
-NO_VALUE = r"(?i)^(na|n/a|#n/a|nan|null|none|\\n|-|\.)$"
+# What Windows-1252 has beyond ASCII. From a file in that encoding, each arrives as U+FFFD.
+WESTERN_LETTER = r"[\u00A0-\u00FFŠšŒœŽžŸ]"
 
 
-def refuse_first(table: Table, wrong: pl.DataFrame, column: str, problem: str) -> None:
-    if not wrong.is_empty():
-        raise UserError(f"{table.path}, {table.place_of(wrong['row'][0])}, column {column}: {problem}")
+def ascii_words(name: pl.Expr) -> pl.Expr:
+    """The same for `Kåvepenin` whether it was saved as UTF-8 or as Windows-1252."""
+    return words(name.str.normalize("NFC").str.replace_all(WESTERN_LETTER, " "))
 
 
 def read_drug_map(path: Path) -> pl.DataFrame:
@@ -33,7 +34,6 @@ def read_drug_map(path: Path) -> pl.DataFrame:
         )
     rows = (
         table.read(keys + code_columns)
-        .with_columns(pl.when(~pl.all().str.contains(NO_VALUE)).then(pl.all()))
         .with_columns(pl.lit(None, pl.String).alias(key) for key in ("ndc", *NAME_COLUMNS) if key not in keys)
         .with_row_index("row")
         .with_columns(pl.col(code_columns).str.to_uppercase().str.extract_all(r"[^\s,;|]+"))
@@ -41,19 +41,19 @@ def read_drug_map(path: Path) -> pl.DataFrame:
     for column in code_columns:
         wrong = rows.select("row", column).explode(column).filter(~pl.col(column).str.contains(ATC_CODE))
         problem = "this is not an ATC code of four, five or seven characters, such as C03C, C03CA or C03CA01."
-        refuse_first(table, wrong, column, problem)
+        refuse_first(table, wrong["row"], column, problem)
     rows = rows.select(
         "row",
         written="ndc",
         ndc=padded_ndc(pl.col("ndc")),
-        name=words(pl.coalesce(NAME_COLUMNS)),
+        name=pl.coalesce(NAME_COLUMNS),
         code=pl.coalesce(code_columns),
     ).drop_nulls("code")
     wrong = rows.filter(pl.col("ndc").is_null() & pl.col("written").str.contains("[^-.0]"))
     problem = (
         "this is not an NDC, such as 00002080001 or 0002-0800-01. In a spreadsheet, format NDCs as text."
     )
-    refuse_first(table, wrong, "ndc", problem)
+    refuse_first(table, wrong["row"], "ndc", problem)
     rows = rows.filter(pl.col("ndc").is_not_null() | pl.col("name").is_not_null())
     if rows.is_empty():
         raise UserError(f"{path} has no row with both a product and an ATC code.")
@@ -63,14 +63,15 @@ def read_drug_map(path: Path) -> pl.DataFrame:
 def find_in_map(products: pl.DataFrame, drug_map: pl.DataFrame) -> pl.DataFrame:
     """Each product's codes under its package's NDC, else its product's NDC, else its name."""
     keys = [
-        (pl.col("ndc"), "ndc"),
-        (pl.col("ndc").str.head(PRODUCT_DIGITS), "ndc"),
-        (words(pl.col("drug")), "name"),
+        (pl.col("ndc"), pl.col("ndc")),
+        (pl.col("ndc").str.head(PRODUCT_DIGITS), pl.col("ndc")),
+        (words(pl.col("drug")), words(pl.col("name"))),
+        (ascii_words(pl.col("drug")), ascii_words(pl.col("name"))),
     ]
     matches = pl.concat(
         products.select("row", "kind", key=key, rank=rank).join(
-            drug_map.select("code", key=column).unique(), on="key"
+            drug_map.select("code", key=listed).unique(), on="key"
         )
-        for rank, (key, column) in enumerate(keys)
+        for rank, (key, listed) in enumerate(keys)
     )
     return matches.filter(pl.col("rank") == pl.col("rank").min().over("row")).select("row", "kind", "code")

@@ -8,8 +8,7 @@ from typing import Literal
 import polars as pl
 
 from ehrcommon.errors import UserError
-from ehrprep.reading.ids import given
-from ehrprep.reading.tables import Table
+from ehrprep.reading.tables import Table, given
 
 DateOrder = Literal["day first", "month first"]
 SAS_EPOCH = date(1960, 1, 1)

@@ -27,12 +27,13 @@ HEADER_WITHIN_LINES = 50
 NOT_A_ROW = "a note or blank line"
 WRONG_WIDTH = "another number of fields than the header has"
 INSIDE_QUOTES = "a line inside a quoted value (is a quote left open?)"
+CONTINUED = "a further line of a quoted value"
 BROKEN_LINES = (WRONG_WIDTH, INSIDE_QUOTES)
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 class DelimitedText:
-    def __init__(self, path: Path, is_expected: Callable[[str], bool], quoted: bool | None) -> None:
+    def __init__(self, path: Path, is_expected: Callable[[str], bool], bare_tabs: bool) -> None:
         self.path = path
         with self._open() as stream:
             head, _ = webencodings.decode(stream.read(LONGEST_LINE), "utf-8")
@@ -50,7 +51,7 @@ class DelimitedText:
         self.header_line, self.separator, self.header = max(
             splits, key=lambda split: (sum(map(is_expected, split[2])), -split[0], len(split[2]))
         )
-        self.quoted = self.separator != "\t" if quoted is None else quoted
+        self.quoted = not bare_tabs or self.separator != "\t" or lines[self.header_line].startswith('"')
 
     def _open(self) -> IO[bytes]:
         if self.path.suffix.lower() != ".zip":
@@ -72,14 +73,25 @@ class DelimitedText:
                     yield batch.slice(max(given - seen, 0))
                     seen += batch.height
                     given = max(given, seen)
+                if skipped[INSIDE_QUOTES]:
+                    skipped[CONTINUED] = min(self._continued_lines(), skipped[INSIDE_QUOTES])
+                    skipped[INSIDE_QUOTES] -= skipped[CONTINUED]
                 return
             except pa.ArrowInvalid:
                 continue
-        self.refuse_broken_lines(skipped)
+        refuse_broken_lines(self.path, skipped)
         raise UserError(
             f"{self.path} has a line of over {LONGEST_LINE:,} bytes, or a quote that is never closed, "
             f"after line {self.header_line + given:,}."
         )
+
+    def _continued_lines(self) -> int:
+        """The line breaks that belong in their values. Rows that a stray quote swallowed bring separators."""
+        breaks = pl.all().str.count_matches("\n", literal=True)
+        swallowed = pl.all().str.count_matches(self.separator, literal=True) // max(len(self.header) - 1, 1)
+        continued = pl.sum_horizontal((breaks.cast(pl.Int64) - swallowed).clip(0).sum())
+        batches = self._batches(list(range(len(self.header))), Counter(), careful=True)
+        return sum(batch.select(continued).item() for batch in batches)
 
     def _batches(self, positions: list[int], skipped: Counter[str], careful: bool) -> Iterator[pl.DataFrame]:
         names = [str(position) for position in range(len(self.header))]
@@ -124,10 +136,11 @@ class DelimitedText:
         lines = text.line_ends + (not text.tail.endswith("\n")) - self.header_line
         skipped[INSIDE_QUOTES] = max(0, lines - rows - skipped.total())
 
-    def refuse_broken_lines(self, skipped: Counter[str]) -> None:
-        for reason in BROKEN_LINES:
-            if skipped[reason]:
-                raise UserError(f"{self.path}: {skipped[reason]:,} lines cannot be read: {reason}.")
+
+def refuse_broken_lines(path: Path, skipped: Counter[str], allowed: float = 0) -> None:
+    for reason in BROKEN_LINES:
+        if skipped[reason] > allowed:
+            raise UserError(f"{path}: {skipped[reason]:,} lines cannot be read: {reason}.")
 
 
 class _Utf8:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ehrprep.reading.tables import trimmed
+from ehrprep.reading.tables import given
 
 _LARGEST_EXACT_FLOAT = 2**53
 _MANGLED = "|".join(
@@ -45,8 +45,3 @@ def read_ids(values: pl.Series, zeros_matter: bool) -> tuple[pl.Series, pl.Serie
     )
     hashed = pl.when(pl.col("name").is_not_null()).then(pl.col("name").hash().reinterpret(signed=True))
     return frame.select(pl.coalesce("number", hashed)).to_series(), frame["name"]
-
-
-def given(values: pl.Series) -> pl.Series:
-    """Trimmed text, null where R, SAS, SQL or a person marked the value as missing."""
-    return trimmed(values).replace(["NA", "N/A", "NULL", "null", "NaN", "nan", ".", "?", "-", r"\N"], None)

@@ -17,12 +17,16 @@ import pyarrow.parquet as pq
 from isal import isal_zlib
 
 from ehrcommon.errors import UserError
-from ehrprep.reading.delimited import DelimitedText
+from ehrprep.reading.delimited import DelimitedText, refuse_broken_lines
 
 BATCH_ROWS = 500_000
 _EXTENSION = re.compile(
     r"\.(sas7bdat|dta|parquet|pq|(csv|tsv|txt|tab|dat|psv)(\.(gz|bz2|xz|zip))?|gz|bz2|xz|zip)$", re.IGNORECASE
 )
+_MISSING = [
+    *("NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NULL", "Null", "null", "NaN", "NAN", "nan"),
+    *("NONE", "None", "none", ".", "?", "-", r"\N"),
+]
 
 
 def table_name(path: Path) -> str | None:
@@ -32,8 +36,8 @@ def table_name(path: Path) -> str | None:
 
 
 def plain_name(column: str) -> str:
-    """Letters outside ASCII become `?`, so that a name reads the same in UTF-8 and Windows-1252."""
-    return column.strip().lower().encode("ascii", "replace").decode()
+    """`Person Id` is `person_id`. Letters outside ASCII become `?`, as Windows-1252 loses them."""
+    return "_".join(column.lower().split()).encode("ascii", "replace").decode()
 
 
 class _Parquet:
@@ -107,10 +111,9 @@ class Table:
             raise _damaged(self.path) from None
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        """A small table whole, as trimmed text that is null where empty. Any broken line is an error."""
-        parts = [batch.select(trimmed(batch[name]) for name in columns) for batch in self.batches(columns)]
-        if isinstance(self._reader, DelimitedText):
-            self._reader.refuse_broken_lines(self.skipped)
+        """A small table whole, as trimmed text that is null where missing. Any broken line is an error."""
+        parts = [batch.select(given(batch[name]) for name in columns) for batch in self.batches(columns)]
+        refuse_broken_lines(self.path, self.skipped)
         return pl.concat([pl.DataFrame(schema=dict.fromkeys(columns, pl.String)), *parts])
 
 
@@ -130,6 +133,17 @@ def trimmed(values: pl.Series) -> pl.Series:
     return text.str.strip_chars().replace("", None)
 
 
+def given(values: pl.Series) -> pl.Series:
+    """Trimmed text, null where R, SAS, SQL, pandas or a person marked the value as missing."""
+    return trimmed(values).replace(_MISSING, None)
+
+
+def refuse_first(table: Table, wrong: pl.Series, column: str, problem: str) -> None:
+    """`wrong` holds numbers of rows of `read`."""
+    if len(wrong):
+        raise UserError(f"{table.path}, {table.place_of(wrong[0])}, column {column}: {problem}")
+
+
 # The libraries' own messages may quote a patient's row, so they are never passed on.
 _DAMAGED: tuple[Any, ...] = (
     *(OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile),
@@ -141,10 +155,10 @@ def _damaged(path: Path) -> UserError:
     return UserError(f"{path} is damaged, cut short, or not in the format that its name says. Copy it again.")
 
 
-def open_table(path: Path, expect: Collection[str] = (), quoted: bool | None = True) -> Table:
+def open_table(path: Path, expect: Collection[str] = (), bare_tabs: bool = False) -> Table:
     """In a text file, the header is the line that holds most of the column names in `expect`.
 
-    With `quoted` None, a tab-separated file is taken to be unquoted, and any other to be quoted.
+    With `bare_tabs`, quotes in a tab-separated file are text like any other, unless its header has them too.
     """
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
@@ -160,7 +174,7 @@ def open_table(path: Path, expect: Collection[str] = (), quoted: bool | None = T
             case ".xlsx" | ".xls" | ".ods":
                 raise UserError(f"{path} is a spreadsheet. Save it as CSV, with codes formatted as text.")
             case _:
-                reader = DelimitedText(path, lambda name: plain_name(name) in expect, quoted)
+                reader = DelimitedText(path, lambda name: plain_name(name) in expect, bare_tabs)
     except _DAMAGED:
         raise _damaged(path) from None
     return Table(path, [plain_name(name) for name in reader.header], reader)

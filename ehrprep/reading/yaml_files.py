@@ -20,6 +20,22 @@ class Strict(BaseModel):
 class _TextLoader(yaml.BaseLoader):
     """Leaves every value as text for pydantic to convert: YAML itself reads the code 0042 as 34."""
 
+    def __init__(self, text: str) -> None:
+        # Text pasted from a web page or a word processor brings no-break spaces.
+        super().__init__(text.replace("\N{NO-BREAK SPACE}", " "))
+        self.size = 0
+        self.sizes: dict[yaml.Node, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """An alias counts as all that it stands for: a few lines of them can stand for billions of values."""
+        before = self.size
+        node: Any = super().compose_node(parent, index)
+        self.size += self.sizes.get(node, len(node.value) if isinstance(node, yaml.ScalarNode) else 0) or 1
+        self.sizes.setdefault(node, self.size - before)
+        if self.size > LARGEST_BYTES:
+            raise OverflowError
+        return node
+
     def construct_scalar(self, node: Any) -> Any:
         is_null = node.style is None and node.value in ("", "null", "~")
         return None if is_null else super().construct_scalar(node)
@@ -37,6 +53,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is larger than the limit of {LARGEST_BYTES:,} bytes.")
     try:
         content = yaml.load(webencodings.decode(path.read_bytes(), "utf-8")[0], _TextLoader)
+    except OverflowError:
+        raise UserError(
+            f"{path} is larger than the limit of {LARGEST_BYTES:,} bytes once its aliases are written out."
+        ) from None
     except (yaml.YAMLError, RecursionError) as error:
         raise UserError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(content, dict | None):

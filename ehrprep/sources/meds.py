@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from ehrprep.reading.tables import open_table
+from ehrprep.reading.tables import open_table, trimmed
 from ehrprep.sources.layout import Counted, Field, Input, Layout, Part, People, Source, Stays
 from ehrprep.sources.systems import records_by_system, system_name
 
@@ -22,7 +22,7 @@ _ADMISSION, _DISCHARGE = "HOSPITAL_ADMISSION", "HOSPITAL_DISCHARGE"
 
 
 def _meanings(codes: pl.Series, parents: pl.DataFrame) -> pl.DataFrame:
-    code = pl.col("code")
+    code = pl.col("code").str.strip_chars()
     coded = pl.coalesce(pl.when(code.str.contains(_CODED)).then(code), "parent").str.extract_groups(_CODED)
     drug = pl.coalesce(code.str.extract(_GIVEN_DRUG, group) for group in (1, 2))
     return (
@@ -30,7 +30,7 @@ def _meanings(codes: pl.Series, parents: pl.DataFrame) -> pl.DataFrame:
         .to_frame()
         .join(parents, on="code", how="left")
         .select(
-            code,
+            "code",
             system=pl.coalesce(
                 system_name(coded.struct["system"]), pl.when(drug.is_not_null()).then(pl.lit("DRUG"))
             ),
@@ -71,10 +71,10 @@ def _parents(source: Source) -> pl.DataFrame:
         table = open_table(path)
         if {"code", "parent_codes"} <= set(table.columns):
             source.lookups.append(path)
-            parent = pl.col("parent_codes").cast(pl.List(pl.String))
+            code, parent = pl.col("code").cast(pl.String), pl.col("parent_codes").cast(pl.List(pl.String))
             first_known = parent.list.filter(pl.element().str.contains(_CODED)).list.first()
             batches = table.batches(["code", "parent_codes"])
-            parents = pl.concat([parents, *(batch.select("code", parent=first_known) for batch in batches)])
+            parents = pl.concat([parents, *(batch.select(code, parent=first_known) for batch in batches)])
     return parents.drop_nulls().sort("parent").unique("code", keep="first")
 
 
@@ -87,7 +87,7 @@ def describe(source: Source) -> None:
     if not source.inputs and not source.problems:
         source.problems.append(f"{source.folder} has no Parquet files under data/.")
     has_stays = any(
-        batch["code"].str.starts_with(_ADMISSION).any()
+        trimmed(batch["code"].unique()).str.to_uppercase().str.starts_with(_ADMISSION).any()
         for item in source.inputs
         for batch in item.table.batches(["code"])
     )

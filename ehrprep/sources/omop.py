@@ -6,8 +6,9 @@ from functools import cached_property
 
 import polars as pl
 
-from ehrprep.reading.ids import given, read_ids
-from ehrprep.reading.tables import Table, open_table, table_name
+from ehrprep.reading.delimited import refuse_broken_lines
+from ehrprep.reading.ids import read_ids
+from ehrprep.reading.tables import Table, given, open_table, table_name
 from ehrprep.sources.layout import Field, Input, Layout, Part, People, Records, Source, Stays
 
 _PERSON = {"id": Field("id", ("person_id",), required=True)}
@@ -53,14 +54,20 @@ class _Vocabulary:
     """The optional `concept` table, which turns source concepts into codes and drug concepts into names."""
 
     table: Table | None
+    max_unreadable_share: float
 
     @cached_property
     def concepts(self) -> pl.DataFrame:
         useful = pl.col("vocabulary_id").str.contains("^(ICD9CM$|ICD10(CM|GM|CN)?$|ATC$|RxNorm|NDC$)")
         parts = [pl.DataFrame(schema=dict.fromkeys(_CONCEPT_COLUMNS, pl.String) | {"concept_id": pl.Int64})]
-        for batch in self.table.batches(_CONCEPT_COLUMNS) if self.table else ():
-            keys, _ = read_ids(batch["concept_id"], zeros_matter=False)
-            parts.append(batch.cast(pl.String).with_columns(concept_id=keys).filter(useful))
+        if self.table:
+            rows = 0
+            for batch in self.table.batches(_CONCEPT_COLUMNS):
+                keys, _ = read_ids(batch["concept_id"], zeros_matter=False)
+                text = batch.cast(pl.String).select(pl.all().str.strip_chars())
+                parts.append(text.with_columns(concept_id=keys).filter(useful))
+                rows += batch.height
+            refuse_broken_lines(self.table.path, self.table.skipped, self.max_unreadable_share * rows)
         return pl.concat(parts).unique("concept_id")
 
     def _described(self, rows: pl.DataFrame, concept: str) -> pl.DataFrame:
@@ -99,12 +106,13 @@ class _Vocabulary:
 def describe(source: Source) -> None:
     paths = [path for path in source.files if table_name(path) == "concept"][:1]
     # Athena's downloads are tab-separated and unquoted; a database export is neither.
-    tables = [open_table(path, _CONCEPT_COLUMNS, quoted=None) for path in paths]
+    tables = [open_table(path, _CONCEPT_COLUMNS, bare_tabs=True) for path in paths]
     source.lookups += paths
-    vocabulary = _Vocabulary(tables[0] if tables else None)
+    vocabulary = _Vocabulary(tables[0] if tables else None, source.settings.max_unreadable_share)
     person = {
         "gender": Field("key", ("gender_concept_id",)),
-        **{part: Field("number", (f"{part}_of_birth",)) for part in ("year", "month", "day")},
+        # As a number, a spreadsheet's 1,950 would have a decimal comma.
+        **{part: Field("key", (f"{part}_of_birth",)) for part in ("year", "month", "day")},
     }
     visits = {
         "stay_key": Field("key", ("visit_occurrence_id",), required=True),

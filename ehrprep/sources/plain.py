@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from ehrprep.reading.ids import given
+from ehrprep.reading.tables import given
 from ehrprep.sources.layout import Counted, Field, Input, Layout, Part, People, Source, Stays, as_list
 from ehrprep.sources.people import ID, SEX
 from ehrprep.sources.settings import FILE_NAME, PlainTableSettings

@@ -1,14 +1,12 @@
 """The shipped tables: consistent in themselves, and checked against open data."""
 
 import gzip
-import re
 import zipfile
-from pathlib import Path
 
 import polars as pl
 
 from ehrprep.drugs import class_examples, classify, names
-from ehrprep.drugs.removal import LISTED, is_listed, is_too_short
+from ehrprep.drugs.removal import is_listed, is_too_short
 from ehrprep.drugs.routes import ROUTE_WORDS
 from ehrprep.drugs.user_map import ATC_CODE
 
@@ -79,12 +77,6 @@ def test_no_route_or_combination_hides_a_listed_ingredient():
         holding = result.filter(pl.col("own").str.starts_with(prefix))
         assert holding.height > 0
         assert holding.filter(~caught(prefix))["drug"].to_list() == []
-
-
-def test_the_tasks_name_no_class_that_the_look_up_does_not_guard():
-    tasks = (Path(__file__).parents[2] / "schemas/tasks").glob("*.yaml")
-    text = " ".join(task.read_text(encoding="utf-8") for task in tasks)
-    assert set(re.findall(r"\b[ACN]\d\d[A-Z]{1,2}(?:\d\d)?\b", text)) == set(LISTED)
 
 
 def test_every_class_has_examples():

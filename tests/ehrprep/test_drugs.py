@@ -234,6 +234,21 @@ def test_accents_match_however_they_are_composed(tmp_path):
     assert classes({"drug": "KÅVEPENIN"}, drug_map=path) == ["J01CE02"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_map_matches_in_any_encoding_and_may_hold_notes_of_several_lines(tmp_path, encoding):
+    text = 'Drug Name;ATC;note\nKåvepenin® för barn;J01CE02;"one\ntwo"\nÖrondroppar;S02CA;n/a\n'
+    names = ["KÅVEPENIN FÖR BARN", "\ufffdrondroppar", "Kavepenin"]
+    path = written(tmp_path, text, encoding=encoding)
+    assert classes(*({"drug": name} for name in names), drug_map=path) == ["J01CE02", "S02CA", ""]
+
+
+def test_names_that_differ_only_outside_ascii_stay_apart(tmp_path):
+    path = written(tmp_path, "name,atc\nFår,B01A\nFör,C10A\n阿司匹林,N02B\n")
+    names = ["får", "för", "阿司匹林", "氯吡格雷", "Lasix™"]
+    found = classes(*({"drug": name} for name in names), drug_map=path)
+    assert found == ["B01A", "C10A", "N02B", "", "C03CA01"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -1,4 +1,6 @@
+import csv
 import json
+from datetime import datetime
 
 import meds
 import polars as pl
@@ -105,6 +107,40 @@ def test_omop_with_its_vocabulary(data):
     assert built.visits(1) == {"2010-01-01": "ATC/A10B ICD9/4019", "2010-03-01": "ICD10/E119"}
     assert (built.decision(1), built.rows("labelled")["1"]["sex"]) == (1, "F")
     assert built.fates("records in this task")["outside any stay"] == 1
+
+
+def test_omop_as_a_spreadsheet_saves_it(data):
+    expected = build(write_omop(data)).tables()
+    header = ["Person Id", "Gender Concept Id", "Year Of Birth"]
+    (data / "PERSON.csv").write_text(f'{",".join(header)}\n1,8532,"1,950"\n2,8507,1950.0\n', encoding="utf-8")
+    header, *concepts = (data / "CONCEPT.csv").read_text(encoding="utf-8").splitlines()
+    padded = [[f" {cell} " for cell in line.split("\t")] for line in concepts]
+    write_csv(data / "CONCEPT.csv", header, padded, delimiter="\t", quoting=csv.QUOTE_ALL)
+    assert build(data).tables() == expected
+
+
+def test_an_omop_vocabulary_that_loses_its_lines_is_refused(data):
+    path = write_omop(data) / "CONCEPT.csv"
+    path.write_bytes(path.read_bytes().replace(b"500 MG", b"500\tMG"))
+    with pytest.raises(UserError, match=r"CONCEPT.csv: 1 lines cannot be read"):
+        build(data)
+
+
+@pytest.mark.parametrize("code_type", [pl.String, pl.Categorical])
+def test_meds_codes_may_be_padded_categorical_or_in_lower_case(data, code_type):
+    events = [
+        (patient, datetime(year, 1, day), code)
+        for patient, last in ((1, "ICD10CM/I50.9"), (2, "ICD10CM/J18.9"))
+        for year, diagnosis in ((2010, " icd9cm/038.9 "), (2012, last))
+        for day, code in ((1, " hospital_admission"), (5, diagnosis), (5, "Hospital_Discharge//HOME "))
+    ]
+    for folder in ("data", "metadata"):
+        (data / folder).mkdir()
+    (data / "metadata" / "dataset.json").write_text("{}", encoding="utf-8")
+    schema = {"subject_id": pl.Int32, "time": pl.Datetime("ns", "UTC"), "code": code_type}
+    pl.DataFrame(events, schema, orient="row").write_parquet(data / "data" / "0.parquet")
+    built = build(data)
+    assert (built.decision(1), built.visits(1)) == (1, {"2010-01-01": "ICD9/0389"})
 
 
 def test_omop_in_windows(data):

@@ -9,11 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ehrcommon.errors import UserError
+from ehrprep.icd import read_user_map
 from ehrprep.reading import delimited
 from ehrprep.reading.dates import DateColumn
 from ehrprep.reading.ids import read_ids
 from ehrprep.reading.tables import open_table
-from tests.ehrprep.pipeline.building import build, write_csv, write_registers
+from ehrprep.reading.yaml_files import read_yaml
+from tests.ehrprep.pipeline.building import build, write_csv, write_mimic, write_registers
 
 CLEAN = 'id,code\n1,0389\n2,"a ""b"", c"\n'
 ROWS = [("1", "0389"), ("2", 'a "b", c')]
@@ -56,6 +58,7 @@ def test_compressed_text(data):
         ("id,code,x\n1,2,3\n4,5", "cut short"),
         ("id,code\n1,2,3\n4,5\n", "another number of fields"),
         ('id,code\n1,"2\n3,4\n5,6\n', "quote left open"),
+        ('id,code,x\n1,"2,a\n3,4",b\n5,6,c\n', "quote left open"),
         ("id,code,CODE\n1,2,3\n", "more than one column named code"),
         ("id,code\n1," + "x" * 5 * delimited.LONGEST_LINE, "a line of over"),
     ],
@@ -72,7 +75,14 @@ def test_line_breaks_inside_quotes_lose_and_repeat_no_row(data, monkeypatch):
     rows = [(str(number), "two\nlines" if number > 500 else "one") for number in range(1000)]
     table = open_table(write_csv(data / "table.csv", "id code", rows))
     assert pl.concat(table.batches(["id", "code"])).rows() == rows
-    assert table.skipped[delimited.INSIDE_QUOTES] == 499
+    assert +table.skipped == {delimited.CONTINUED: 499}
+
+
+def test_a_note_of_several_lines_is_no_fault_but_swallowed_rows_are(data):
+    (data / "table.csv").write_bytes(b'id,code,note\n1,a,"x\r\n\r\ny, z"\n2,b,3" wide\n3,c,"\n4,d,\n5,e,"\n')
+    table = open_table(data / "table.csv")
+    assert pl.concat(table.batches(["id"]))["id"].to_list() == ["1", "2", "3"]
+    assert +table.skipped == {delimited.CONTINUED: 2, delimited.INSIDE_QUOTES: 2}
 
 
 def dates(folder, values, **settings):
@@ -125,14 +135,17 @@ def test_ids_read_alike_unless_a_spreadsheet_rounded_them():
         "1e+05",
         "100 000",
         "0100000",
+        "\uff11" + "\uff10" * 5,
         "1.23457E+15",
         "NA",
+        "n/a",
+        "None",
         "100.000",
         "#DIV/0!",
         "A7",
     ]
     keys, names = read_ids(pl.Series(written), zeros_matter=False)
-    assert keys.to_list()[:-1] == [100_000] * 5 + [None] * 4
+    assert keys.to_list()[:-1] == [100_000] * 6 + [None] * 6
     assert names.drop_nulls().to_list() == ["A7"]
 
 
@@ -155,3 +168,36 @@ def test_no_text_crashes_the_code_reader_or_goes_uncounted(data):
     assert all(
         token.split("/")[1].isalnum() for token in built.visits(1, "trajectories")["1995-01-01"].split()
     )
+
+
+def test_an_icd_version_may_be_written_as_a_decimal(data):
+    path = write_mimic(data, "1 11 2150-01-01T08:00 2150-01-02T08:00 0389,I10") / "diagnoses_icd.csv"
+    path.write_bytes(path.read_bytes().replace(b",9\r", b",9.0\r").replace(b",10\r", b',"10,0"\r'))
+    assert b"0389,9.0" in path.read_bytes()
+    assert build(data).visits(1, "trajectories") == {"2150-01-01": "ICD9/0389 ICD9/4019"}
+
+
+def test_an_icd_map_as_people_save_it(data):
+    text = 'Från 9 till 10\n\nICD9;ICD10;text\n038,9; a41.9 ;"en\ntvå"\n428A;I50-;\n799X;n/a;\n'
+    (data / "map.csv").write_text(text, encoding="cp1252")
+    assert sorted(read_user_map(data / "map.csv").rows()) == [("0389", "A419"), ("428A", "I50")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("4280,I509\n38.9,A419", "line 3, column icd9.*leading zeros"),
+        ("42,B20", "line 2, column icd9.*leading zeros"),
+        ("4280,heart failure", "line 2, column icd10"),
+        ("4280,", "no row with both"),
+    ],
+)
+def test_a_faulty_icd_map_is_refused(data, rows, cause):
+    (data / "map.csv").write_text(f"icd9,icd10\n{rows}\n", encoding="utf-8")
+    with pytest.raises(UserError, match=cause):
+        read_user_map(data / "map.csv")
+
+
+def test_yaml_may_have_aliases_and_pasted_spaces(data):
+    (data / "task.yaml").write_text("a:\xa0&codes [0389]\nb:\n\xa0\xa0c: *codes", encoding="utf-8")
+    assert read_yaml(data / "task.yaml") == {"a": ["0389"], "b": {"c": ["0389"]}}
