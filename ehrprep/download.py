@@ -10,10 +10,11 @@ from ehrcommon.folders import replacing_folder
 
 DEMO_URL = "https://physionet.org/files/mimic-iv-demo/2.2"
 CREDIT = "Johnson et al., MIMIC-IV Clinical Database Demo 2.2, PhysioNet. Open Database License 1.0."
-FILES = (
-    "LICENSE.txt",
-    *(f"hosp/{name}.csv.gz" for name in ("patients", "admissions", "diagnoses_icd", "prescriptions")),
+_TABLES = (
+    *("patients", "admissions", "diagnoses_icd", "prescriptions"),
+    *("procedures_icd", "d_icd_procedures", "labevents", "d_labitems"),
 )
+FILES = ("LICENSE.txt", *(f"hosp/{name}.csv.gz" for name in _TABLES))
 LARGEST_BYTES = 50 << 20
 
 
