@@ -16,3 +16,12 @@ def open_data():
     if "EHRPREP_TEST_DATA" not in os.environ:
         pytest.skip("EHRPREP_TEST_DATA does not name the folder of open data sets")
     return Path(os.environ["EHRPREP_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def one_epoch(tmp_path_factory):
+    """A settings file for the shortest training."""
+    path = tmp_path_factory.mktemp("settings") / "one-epoch.toml"
+    sections = (f"[{name}]\nepochs = 1\nmin_steps = 1\n" for name in ("pretraining", "finetuning"))
+    path.write_text("".join(sections), encoding="utf-8")
+    return path
