@@ -14,7 +14,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from ehrcommon.agreed import MAX_UNKNOWN_SHARE
-from ehrcommon.cohort_format import read_manifest, read_table
+from ehrcommon.cohort_format import read_table
 from ehrcommon.errors import UserError
 from ehrcommon.folders import replacing_folder
 from ehrprep import icd
@@ -29,13 +29,15 @@ from ehrprep.ingest.events import Events, ingest
 from ehrprep.ingest.parsing import last_plausible_year
 from ehrprep.quality.checks import SUITE_FILE
 from ehrprep.quality.engine import Engine, evaluate
+from ehrprep.quality.manifest import Manifest
 from ehrprep.quality.report import write_report
 from ehrprep.quality.validation import Validation, validate, write_suite
-from ehrprep.reading.yaml_files import validated
 from ehrprep.sources import find_source
 from ehrprep.sources.layout import Source
 from ehrprep.sources.people import CONFIRMED_CASES
 from ehrprep.task import Task
+
+_LAB_EDGES = pl.Schema({"item": pl.Int64, "unit": pl.String, "bin": pl.Int32, "lowest": pl.Float64})
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,11 @@ class Options:
     hide_up_to: int = 10
     progress: Callable[[str], None] = lambda _: None
     engine: Engine = evaluate
+
+    @property
+    def lookups(self) -> dict[str, Path]:
+        named = {"drug map": self.drug_map, "NDC directory": self.ndc_directory, "ICD map": self.icd_map}
+        return {name: path for name, path in named.items() if path}
 
 
 @dataclass(frozen=True)
@@ -77,17 +84,19 @@ def build_for_scoring(
     """Histories of patients who have no label yet, with the rules and vocabulary of the cohort `like`."""
     if like.resolve() == out.resolve():
         raise UserError("--out must not be the cohort given to --like.")
-    manifest = read_manifest(like)
-    task = validated(Task, manifest["task"], f"The task in {like}")
-    trained = Trained(
-        pl.DataFrame(read_table(like, "vocabulary")), manifest["last_visits"], index_date, manifest["source"]
-    )
-    return _build(task, source, out, options, trained)
+    manifest = Manifest.read(like)
+    vocabulary = pl.DataFrame(read_table(like, "vocabulary"))
+    edges = pl.DataFrame(map(dict, manifest.lab_edges), _LAB_EDGES)
+    trained = Trained(vocabulary, manifest.last_visits, index_date, dict(manifest.source), edges)
+    return _build(manifest.task, source, out, options, trained)
 
 
 def _build(task: Task, source_path: Path, out: Path, options: Options, trained: Trained | None) -> Cohort:
     working_bytes(options.memory_limit)
-    source = find_source(source_path)
+    for name, path in options.lookups.items():
+        if not path.is_file():
+            raise UserError(f"There is no file {path}, which was given as the {name}.")
+    source = find_source(source_path, task.extra_tokens)
     if task.outcome.confirmed_cases and not trained:
         source.add(CONFIRMED_CASES, task.outcome.confirmed_cases)
     if source.problems:
@@ -117,21 +126,17 @@ def _events(
 ) -> tuple[list[dict[str, Any]], Cache | None, Events]:
     """The manifest's `inputs`, and the events: from the cache, or else from the files."""
     options.progress("Fingerprinting the source")
-    lookups = {
-        "drug map": options.drug_map,
-        "NDC directory": options.ndc_directory,
-        "ICD map": options.icd_map,
-    }
     files = [(item.layout.name, item.table.path) for item in source.inputs]
     files += [("vocabulary", path) for path in source.lookups]
-    files += [(name, path) for name, path in lookups.items() if path]
+    files += options.lookups.items()
     before = [path.stat() for _, path in files]
     inputs = [
         {"table": table, "file": source.name_of(path), "bytes": stat.st_size, "sha256": digest}
         for (table, path), stat, digest in zip(files, before, digests(path for _, path in files), strict=True)
     ]
     budget = working_bytes(options.memory_limit)
-    made_from = [inputs, source.kind, source.settings.model_dump(), last_plausible_year(source.kind), budget]
+    reading = [source.kind, source.settings.model_dump(), source.extra_tokens]
+    made_from = [inputs, reading, last_plausible_year(source.kind), budget]
     cache = Cache.beside(out, made_from) if options.cache else None
     if cache and (found := cache.find()):
         return inputs, cache, Events(found)

@@ -26,6 +26,9 @@ app = typer.Typer(
 
 CohortFolder = Annotated[Path, Argument(help="A folder made by build-cohort.")]
 SourceFolder = Annotated[Path, Option(help="The folder of raw tables, or the YAML file that describes them.")]
+ExtraTokens = Annotated[
+    str | None, Option(metavar="KINDS", help="Also make tokens of procedures, labs, or procedures,labs.")
+]
 HideUpTo = Annotated[int, Option(min=0, help="The report hides counts from 1 to this.")]
 
 
@@ -75,11 +78,12 @@ def download(
 def inspect(
     source: SourceFolder = Path("data"),
     every_row: Annotated[bool, Option("--all", help="Read large files to their end.")] = False,
+    extra_tokens: ExtraTokens = None,
 ) -> None:
     """Show which files and columns are recognised, and what cannot be read."""
     from ehrprep.inspection import Inspection
 
-    inspection = Inspection(source, every_row)
+    inspection = Inspection(source, every_row, extra_tokens or ())
     print(inspection, end="\n\n", flush=True)
     if inspection.problems:
         raise UserError("\n".join(inspection.problems))
@@ -103,6 +107,7 @@ def build_cohort(
     ] = None,
     horizon_months: Annotated[int | None, Option(help="Predict this far past the index date.")] = None,
     seed: Annotated[int | None, Option(help="Decides the split, matching and folds. By default 0.")] = None,
+    extra_tokens: ExtraTokens = None,
     like: Annotated[
         Path | None, Option(help="Build histories to score, with this cohort's rules and vocabulary.")
     ] = None,
@@ -116,8 +121,9 @@ def build_cohort(
     """Build a cohort, validate it and write its data quality report."""
     from ehrprep.quality.engine import started_early
 
-    rules = {"min_visits": min_visits, "min_code_count": min_code_count, "matching": matching}
+    rules = {"min_visits": min_visits, "min_code_count": min_code_count, "extra_tokens": extra_tokens}
     rules |= {"window_months": window_months, "seed": seed, "horizon_months": horizon_months}
+    rules |= {"matching": matching}
     if (task is None) == (like is None):
         raise UserError("Give either --task, or --like to score new patients.")
     if like and set(rules.values()) != {None}:

@@ -42,6 +42,8 @@ def connect(beside: Path, memory_limit: str | None = None) -> Iterator[DuckDBPyC
         "preserve_insertion_order": False,
         # The steps name the large side of a join first. DuckDB's own guess is often wrong after an unnest.
         "disabled_optimizers": "join_order,build_side_probe_side",
+        # It takes a staged table, whose first file is empty, for a tiny one, and would compare all pairs.
+        "asof_loop_join_threshold": 0,
         "autoinstall_known_extensions": False,
         "python_enable_replacements": False,
     }

@@ -1,6 +1,6 @@
 """What `ehrprep` makes of a source's files, before any cohort is built."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -11,7 +11,9 @@ from ehrcommon.errors import UserError
 from ehrprep.ingest.codes import read_codes
 from ehrprep.ingest.ledger import Account, Ledger
 from ehrprep.ingest.staging import Staging
+from ehrprep.reading.yaml_files import Strict, validated
 from ehrprep.sources import find_source
+from ehrprep.task import ExtraTokens
 
 SAMPLE_ROWS = 2_000_000
 _KINDS = {
@@ -21,6 +23,10 @@ _KINDS = {
     "meds": "MEDS",
     "table": "plain tables",
 }
+
+
+class _Wanted(Strict):
+    extra_tokens: ExtraTokens
 
 
 class _Sample:
@@ -42,8 +48,9 @@ class _Sample:
 class Inspection:
     """`problems` would stop a build. As text, this is the whole account."""
 
-    def __init__(self, path: Path, every_row: bool = False) -> None:
-        self.source = find_source(path)
+    def __init__(self, path: Path, every_row: bool = False, extra_tokens: Sequence[str] = ()) -> None:
+        wanted = validated(_Wanted, {"extra_tokens": extra_tokens}, "--extra-tokens")
+        self.source = find_source(path, wanted.extra_tokens)
         self.problems = list(self.source.problems)
         self.ledger = Ledger(self.source)
         self.samples = [_Sample(None if every_row else SAMPLE_ROWS) for _ in self.source.inputs]

@@ -13,6 +13,7 @@ from ehrprep.reading.yaml_files import Strict, read_yaml, validated
 
 BUILT_IN = Path(str(files("ehrcommon.schemas"))) / "tasks"
 VisitUnit = Literal["stay", "window"]
+ExtraToken = Literal["procedures", "labs"]
 
 # A listed code stands for every code that starts with it.
 _PREFIX_SHAPES = {
@@ -47,6 +48,17 @@ def _iso_date(value: Any) -> Any:
     return date.fromisoformat(value) if isinstance(value, str) else value
 
 
+def _kinds(kinds: Any) -> Any:
+    """Also `procedures,labs` or `none`, as a command line gives them."""
+    if not isinstance(kinds, str):
+        return kinds
+    words = kinds.lower().replace(",", " ").split()
+    return [] if words == ["none"] else words
+
+
+ExtraTokens = Annotated[
+    list[ExtraToken], BeforeValidator(_kinds), AfterValidator(lambda kinds: sorted(set(kinds)))
+]
 Day = Annotated[date, BeforeValidator(_iso_date)]
 CodeLists = Annotated[dict[str, list[str]], AfterValidator(_code_lists)]
 Drugs = Annotated[list[str], AfterValidator(lambda codes: _prefixes("ATC", codes))]
@@ -114,6 +126,8 @@ class Task(Strict):
     never_control_drugs: Drugs = []
     min_visits: Count | dict[VisitUnit, Count] = 2
     min_code_count: Count = 20
+    extra_tokens: ExtraTokens = []
+    lab_bins: Annotated[int, Field(ge=2, le=20)] = 5
     matching: Literal["length", "paper", "none"] = "length"
     window_months: Months = 6
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0

@@ -53,6 +53,7 @@ def describe_cohort(
         "unmapped_drugs": summary["unmapped_drugs"],
         "unmapped_codes": records(run(connection, "output/unmapped_codes")),
         "rare_tokens": records(run(connection, "output/rare_tokens")),
+        "lab_edges": records(connection.execute("FROM lab_edges ORDER BY ALL")) if plan.has_labs else [],
     }
 
 

@@ -26,6 +26,7 @@ class Trained:
     last_visits: int | None
     index_date: date | None
     source: dict[str, Any]
+    lab_edges: pl.DataFrame
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Plan:
     task: Task
     visit_unit: VisitUnit
     icd_mapping: str | None
+    descriptions: pl.DataFrame
     user_map: pl.DataFrame | None = None
     trained: Trained | None = None
 
@@ -40,6 +42,10 @@ class Plan:
     def design(self) -> str:
         """New patients are always cut at an index date, if only the last day of their record."""
         return "fixed_horizon" if self.trained else self.task.design
+
+    @property
+    def has_labs(self) -> bool:
+        return "labs" in self.task.extra_tokens
 
     def listed_codes(self) -> pl.DataFrame:
         task = self.task
@@ -75,7 +81,7 @@ class Plan:
         trims_cases = outcome.long_stay_days is not None
         source_end = self.source_end(source, summary)
         return {
-            **task.model_dump(include={"seed", "min_code_count", "window_months"}),
+            **task.model_dump(include={"seed", "min_code_count", "window_months", "lab_bins"}),
             **outcome.model_dump(include={"on_tokens", "long_stay_days", "death", "readmission"}),
             **horizon.model_dump(include={"gap_days", "washout_months", "min_age", "max_age", "test_from"}),
             **index_rule,
@@ -137,4 +143,7 @@ def make_plan(task: Task, source: Source, user_map: pl.DataFrame | None, trained
         if trained.source["icd_mapping"] == USER_MAP and user_map is None:
             raise UserError("The trained cohort was built with --icd-map. Give the same map here.")
         icd_mapping = trained.source["icd_mapping"]
-    return Plan(task.resolved(visit_unit, icd_mapping == GEMS), visit_unit, icd_mapping, user_map, trained)
+    none = pl.DataFrame(schema=dict.fromkeys(("system", "code", "description"), pl.String))
+    descriptions = pl.concat([none, *source.descriptions]).group_by("system", "code").min()
+    task = task.resolved(visit_unit, icd_mapping == GEMS)
+    return Plan(task, visit_unit, icd_mapping, descriptions, user_map, trained)

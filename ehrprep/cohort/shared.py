@@ -16,6 +16,7 @@ class SharedRecords:
     def __init__(self, events: Cache | None, plan: Plan, scratch: Path) -> None:
         task = plan.task
         made_from = [plan.visit_unit, plan.icd_mapping, task.window_months, task.seed, task.min_code_count]
+        made_from += [task.lab_bins]
         # With an index date, a record is cut where its task says.
         self.cache = events.derived(made_from) if events and plan.design == "next_visit" else None
         self.found = self.cache.find() if self.cache else None

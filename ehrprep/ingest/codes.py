@@ -25,7 +25,8 @@ def read_codes(
     load(connection, "classified_products", classified.select("entry", "carrier", "atc"))
     load(connection, "icd_codes", icd.descriptions().select("system", "code"))
     bind(connection, external_causes=ledger.source.settings.external_causes)
-    run(connection, "codes/icd_readings", "codes/register_readings", "codes/drug_readings", "codes/concepts")
+    run(connection, "codes/icd_readings", "codes/register_readings", "codes/drug_readings")
+    run(connection, "codes/procedure_readings", "codes/concepts")
 
     for number, column in run(connection, "codes/lost_zeros").fetchall():
         raise UserError(

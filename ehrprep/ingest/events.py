@@ -17,19 +17,19 @@ from duckdb import DuckDBPyConnection
 
 from ehrprep.database import bind, gather, records, run, shard_scope, store_parquet, view_parquet
 from ehrprep.ingest.codes import read_codes
-from ehrprep.ingest.ledger import Ledger
+from ehrprep.ingest.ledger import Account, Fate, Ledger
 from ehrprep.ingest.staging import STAGED, Staging
 from ehrprep.sources.layout import Source
 
 SHARD_TABLES = ("patients", "periods", "stays", "contacts")
-# DuckDB's peak use while one shard is built, by staged row and by code.
-_BYTES_A_ROW, _BYTES_A_CODE = 80, 35
+# DuckDB's peak use while one shard is built, by staged row, by code and by laboratory result.
+_BYTES_A_ROW, _BYTES_A_CODE, _BYTES_A_RESULT = 80, 35, 50
 _ROWS_IN_BATCH = 100_000
 
 
 @dataclass(frozen=True)
 class Events:
-    """A folder with `concepts.parquet`, the SHARD_TABLES of each shard, and what was counted on the way."""
+    """A folder with `concepts.parquet`, each shard's SHARD_TABLES and any `results`, and what was counted."""
 
     folder: Path
 
@@ -66,7 +66,7 @@ def ingest(
     ledger.refuse_misleading()
     store_parquet(connection, "concepts", events.path("concepts"))
 
-    shards = max(1, math.ceil((staging.rows * _BYTES_A_ROW + staging.codes * _BYTES_A_CODE) / working_bytes))
+    shards = max(1, math.ceil(_needed_bytes(staging) / working_bytes))
     files = _shared_out(connection, staging, staged, shards, progress) if shards > 1 else [staging.files]
     bind(
         connection,
@@ -84,6 +84,8 @@ def ingest(
                 "read_contacts"
             )
             _build_shard(connection, source, events, shard)
+            if "labs" in source.extra_tokens:
+                _place_results(connection, ledger, events.path("results", shard))
     ledger.count_records(run(connection, "source/record_fates").fetchall())
     ledger.refuse_misleading()
 
@@ -91,6 +93,12 @@ def ingest(
     (events.folder / "summary.json").write_text(json.dumps(summary, default=str), encoding="utf-8")
     shutil.rmtree(staged)
     return events
+
+
+def _needed_bytes(staging: Staging) -> int:
+    results = staging.rows["results"]
+    others = staging.rows.total() - results
+    return others * _BYTES_A_ROW + staging.codes * _BYTES_A_CODE + results * _BYTES_A_RESULT
 
 
 def _with_concepts(paths: list[Path], concepts: pa.Array) -> pa.RecordBatchReader:
@@ -138,6 +146,12 @@ def _build_shard(connection: DuckDBPyConnection, source: Source, events: Events,
     for table in SHARD_TABLES:
         store_parquet(connection, table, events.path(table, shard))
     gather(connection, "record_counts", "source_measurements", "unmapped_drugs")
+
+
+def _place_results(connection: DuckDBPyConnection, ledger: Ledger, path: Path) -> None:
+    store_parquet(run(connection, "labs/stay_results"), "results", path)
+    for number, reason, kept, fault, rows in connection.table("result_fates").fetchall():
+        ledger.count(Account(number, "rows"), Fate(reason, kept, fault), rows)
 
 
 def _summary(connection: DuckDBPyConnection, ledger: Ledger) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Every source's rows, batch by batch, into the same few narrow tables."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
@@ -9,9 +9,10 @@ import polars as pl
 
 from ehrprep.ingest.entries import Entries, Schema, conformed
 from ehrprep.ingest.ledger import KEPT, Account, Fate, Ledger
+from ehrprep.ingest.limits import PatientSizes
 from ehrprep.ingest.parsing import Parser
 from ehrprep.reading.dates import MOMENT
-from ehrprep.sources.layout import Counted, People, Records, Stays
+from ehrprep.sources.layout import Counted, People, Records, Results, Stays
 
 STAGED: dict[str, Schema] = {
     "ids": {"patient": pl.Int64, "patient_id": pl.String},
@@ -44,6 +45,16 @@ STAGED: dict[str, Schema] = {
         "gives_tokens": pl.Boolean,
         "entries": pl.List(pl.Int32),
     },
+    "results": {
+        "patient": pl.Int64,
+        "stay_key": pl.Int64,
+        "item": pl.Int64,
+        "moment": MOMENT,
+        "stored": MOMENT,
+        "value": pl.Float64,
+        "unit": pl.String,
+        "input": pl.UInt16,
+    },
 }
 
 
@@ -53,8 +64,9 @@ class Staging:
     def __init__(self, ledger: Ledger, folder: Path | None) -> None:
         self.ledger, self.folder = ledger, folder
         self.files: defaultdict[str, list[Path]] = defaultdict(list)
-        self.rows = self.codes = 0
-        self.entries = Entries()
+        self.rows: Counter[str] = Counter()
+        self.codes = 0
+        self.entries, self.sizes = Entries(), PatientSizes()
         for table, schema in STAGED.items():
             self._write(table, pl.DataFrame(schema=schema))
 
@@ -73,7 +85,11 @@ class Staging:
                     case Stays():
                         self._write("stays", part.rows)
                     case Records() if part.rows.height:
+                        self.sizes.add(part.rows["patient"], item)
                         self._write_records(number, part)
+                    case Results():
+                        self.sizes.add(part.rows["patient"], item)
+                        self._write("results", part.rows.with_columns(input=number))
                     case Counted():
                         self.ledger.count(rows_account, Fate(part.reason, part.kept), part.rows)
             if after_batch(rows) is True:
@@ -101,4 +117,4 @@ class Staging:
             )
             path.write_bytes(packed.getbuffer())
             self.files[table].append(path)
-            self.rows += rows.height
+            self.rows[table] += rows.height

@@ -1,9 +1,9 @@
 """The parts of `manifest.json` that validation and the report read."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import AliasChoices, BaseModel, Field, NonNegativeInt, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, NonNegativeInt, ValidationError, model_validator
 
 from ehrcommon.cohort_format import read_manifest
 from ehrcommon.errors import invalid_fields
@@ -64,6 +64,13 @@ class LeftOut(BaseModel):
     patients: NonNegativeInt
 
 
+class LabEdge(BaseModel):
+    item: int
+    unit: str
+    bin: int
+    lowest: float | None
+
+
 class Manifest(BaseModel):
     task: Task
     purpose: Literal["training", "scoring"]
@@ -76,6 +83,13 @@ class Manifest(BaseModel):
     unmapped_codes: list[LeftOut]
     rare_tokens: list[LeftOut]
     last_visits: int | None = None
+    lab_edges: list[LabEdge] = []
+
+    @model_validator(mode="after")
+    def _has_its_edges(self) -> Self:
+        if "labs" in self.task.extra_tokens and not self.lab_edges:
+            raise ValueError("the task has labs, and lab_edges is empty or missing")
+        return self
 
     @classmethod
     def read(cls, cohort: Path) -> "Manifest":

@@ -1,6 +1,7 @@
 """The only step that knows where data came from: each kind of source, as people, stays and records."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from ehrcommon.errors import UserError
@@ -8,6 +9,7 @@ from ehrprep.reading.tables import table_name
 from ehrprep.sources import meds, mimic4, omop, people, plain, registers
 from ehrprep.sources.layout import Source
 from ehrprep.sources.settings import FILE_NAME, Kind, Settings, read_settings
+from ehrprep.task import ExtraToken
 
 _DESCRIBE = {
     "mimic4": mimic4.describe,
@@ -16,9 +18,10 @@ _DESCRIBE = {
     "meds": meds.describe,
     "table": plain.describe,
 }
+_EXTRA_TOKENS = {"mimic4": ("procedures", "labs"), "registers": ("procedures",)}
 
 
-def find_source(path: Path) -> Source:
+def find_source(path: Path, extra_tokens: Sequence[ExtraToken] = ()) -> Source:
     """`path` is a folder of tables, or the YAML file that describes one."""
     is_settings = path.is_file() and path.suffix.lower() in (".yaml", ".yml")
     if path.is_file() and not is_settings:
@@ -31,7 +34,13 @@ def find_source(path: Path) -> Source:
             f"There is no data in {path}. Point --source at your tables, or make simulated ones with\n"
             "  ehrprep simulate mdc\n  ehrprep simulate mimic4"
         )
-    source = Source(settings.kind or _kind(files, settings), folder, settings, files)
+    source = Source(settings.kind or _kind(files, settings), folder, settings, files, extra_tokens)
+    if lacking := [kind for kind in extra_tokens if kind not in _EXTRA_TOKENS.get(source.kind, ())]:
+        source.problems.append(
+            f"{folder} is a source of the kind {source.kind}, which cannot give tokens of "
+            f"{' or '.join(lacking)}. MIMIC-IV gives procedures and labs, and Swedish registers give "
+            "procedures. Change --extra-tokens, or the task's extra_tokens."
+        )
     people.describe(source)
     _DESCRIBE[source.kind](source)
     if settings.visits:

@@ -11,7 +11,7 @@ import polars as pl
 from ehrcommon.errors import UserError
 from ehrprep.reading.tables import Table, open_table, plain_name, table_name
 from ehrprep.sources.settings import FILE_NAME, Kind, Settings, TableSettings
-from ehrprep.task import VisitUnit
+from ehrprep.task import ExtraToken, VisitUnit
 
 Item = TypeVar("Item")
 
@@ -59,13 +59,22 @@ class Records:
     """
 
     rows: pl.DataFrame
-    notation: Literal["ICD", "ICD or free text", "register", "ATC", "product", "as written"]
-    role: Literal["secondary", "drug", "cause_of_death", "confirmed"]
+    notation: Literal[
+        "ICD", "ICD or free text", "register", "ATC", "product", "ICD procedure", "operation", "as written"
+    ]
+    role: Literal["secondary", "drug", "procedure", "cause_of_death", "confirmed"]
     column: str
 
     @property
     def gives_tokens(self) -> bool:
-        return self.role in ("secondary", "drug")
+        return self.role in ("secondary", "drug", "procedure")
+
+
+@dataclass(frozen=True)
+class Results:
+    """Laboratory results: item, value, unit, the specimen's moment, when it was stored, and any stay_key."""
+
+    rows: pl.DataFrame
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,7 @@ class Counted:
     kept: bool = False
 
 
-Part = People | Stays | Records | Counted
+Part = People | Stays | Records | Results | Counted
 
 
 @dataclass(frozen=True)
@@ -107,10 +116,13 @@ class Source:
     folder: Path
     settings: Settings
     files: list[Path]
+    extra_tokens: Sequence[ExtraToken] = ()
     visit_unit: VisitUnit = "stay"
     inputs: list[Input] = field(default_factory=list)
     # Files that are read to interpret the inputs.
     lookups: list[Path] = field(default_factory=list)
+    # What the source's own dictionaries call its codes: system, code and description.
+    descriptions: list[pl.DataFrame] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
     @property
@@ -129,17 +141,20 @@ class Source:
             self.problems.append(str(error))
 
     def add_named(self, layout: Layout, required: bool = False) -> None:
-        """Adds the table that has the layout's name: one file, or a folder of parts."""
-        whole = [path for path in self.files if table_name(path) == layout.name]
-        parts = [path for path in self.files if path.parent.name.lower() == layout.name]
+        for path in self.named_files(layout.name, required):
+            self.add(layout, path)
+
+    def named_files(self, name: str, required: bool = False) -> list[Path]:
+        """The table of that name: one file, or a folder of parts."""
+        whole = [path for path in self.files if table_name(path) == name]
+        parts = [path for path in self.files if path.parent.name.lower() == name]
         if len({path.parent for path in whole}) > 1:
             found = " and ".join(self.name_of(path) for path in whole)
             self.problems.append(f"{self.folder} holds {found}. Point --source at one release.")
         elif required and not whole and not parts:
-            self.problems.append(f"{self.folder} has no {layout.name} table (.csv, .csv.gz or .parquet).")
+            self.problems.append(f"{self.folder} has no {name} table (.csv, .csv.gz or .parquet).")
         # Unpacking often leaves the compressed file beside its copy, and a cut-off archive shows.
-        for path in sorted(whole, key=lambda path: len(path.suffixes))[-1:] or parts:
-            self.add(layout, path)
+        return sorted(whole, key=lambda path: len(path.suffixes))[-1:] or parts
 
     def listed_files(self, listed: TableSettings) -> list[Path]:
         paths = []

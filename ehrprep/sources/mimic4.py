@@ -4,10 +4,15 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from ehrprep.sources.layout import Field, Input, Layout, Part, People, Records, Source, Stays
+from ehrprep.reading.tables import open_table
+from ehrprep.sources.layout import Field, Input, Layout, Part, People, Records, Results, Source, Stays
 
 _PATIENT = {"id": Field("id", ("subject_id",), required=True)}
 _ADMISSION = _PATIENT | {"stay_key": Field("key", ("hadm_id",), required=True)}
+_BILLED = _ADMISSION | {
+    "text": Field("code", ("icd_code",), required=True),
+    "version": Field("text", ("icd_version",), required=True),
+}
 
 
 def _patients(rows: pl.DataFrame, _: Input) -> Iterator[Part]:
@@ -28,6 +33,17 @@ def _diagnoses(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
 
 def _prescriptions(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     yield Records(rows, "product", "drug", source.named("text"))
+
+
+def _procedures(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
+    yield Records(rows, "ICD procedure", "procedure", source.named("text"))
+
+
+def _results(rows: pl.DataFrame, _: Input) -> Iterator[Part]:
+    item, rows = pl.col("item"), rows.rename({"specimen_time": "moment"})
+    yield Results(
+        rows.with_columns(item=pl.when(item == item.floor()).then(item.cast(pl.Int64, strict=False)))
+    )
 
 
 LAYOUTS = (
@@ -53,12 +69,7 @@ LAYOUTS = (
     ),
     Layout(
         "diagnoses_icd",
-        _ADMISSION
-        | {
-            "text": Field("code", ("icd_code",), required=True),
-            "version": Field("text", ("icd_version",), required=True),
-            "rank": Field("number", ("seq_num",)),
-        },
+        _BILLED | {"rank": Field("number", ("seq_num",))},
         _diagnoses,
         rows_are_records=True,
     ),
@@ -76,8 +87,40 @@ LAYOUTS = (
         rows_are_records=True,
     ),
 )
+_PROCEDURES = Layout("procedures_icd", _BILLED, _procedures, rows_are_records=True)
+_RESULTS = Layout(
+    "labevents",
+    _PATIENT
+    | {
+        "stay_key": Field("key", ("hadm_id",)),
+        "item": Field("number", ("itemid",), required=True),
+        "specimen_time": Field("time", ("charttime",), required=True),
+        "stored": Field("open time", ("storetime",), required=True),
+        "value": Field("number", ("valuenum",), required=True),
+        "unit": Field("text", ("valueuom",)),
+    },
+    _results,
+    rows_are_records=True,
+)
 
 
 def describe(source: Source) -> None:
     for layout in LAYOUTS:
         source.add_named(layout, required=True)
+    if "procedures" in source.extra_tokens:
+        source.add_named(_PROCEDURES, required=True)
+        system = pl.col("icd_version").replace({"9": "ICD9PROC", "10": "ICD10PCS"})
+        _add_dictionary(source, "d_icd_procedures", system, pl.col("icd_code"), pl.col("long_title"))
+    if "labs" in source.extra_tokens:
+        source.add_named(_RESULTS, required=True)
+        # Blood and urine glucose have one label.
+        name = pl.col("label") + (" (" + pl.col("fluid") + ")").fill_null("")
+        _add_dictionary(source, "d_labitems", pl.lit("LAB"), pl.col("itemid"), name)
+
+
+def _add_dictionary(source: Source, name: str, system: pl.Expr, code: pl.Expr, description: pl.Expr) -> None:
+    columns = [column for part in (system, code, description) for column in part.meta.root_names()]
+    for path in source.named_files(name):
+        rows = open_table(path, columns).read(columns)
+        source.descriptions.append(rows.select(system=system, code=code, description=description))
+        source.lookups.append(path)

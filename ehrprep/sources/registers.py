@@ -19,6 +19,7 @@ _CONTACT = _PERSON | {
     "main_diagnosis": Field("codes", ("hdia",)),
     "diagnoses": Field("codes", ("diagnos", "dia1"), pattern=r"b?dia(gnos)?_?\d+"),
     "external_causes": Field("codes", pattern=r"ekod\d*"),
+    "operations": Field("codes", ("op",), pattern=r"op_?\d+"),
 }
 _DISCHARGE = {"discharged": Field("time", ("utdatum", "utdatuma"))}
 _NAME_WORDS = {
@@ -40,7 +41,7 @@ def _people(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
         yield People(first.select("patient", "sex", "age", aged_on="date"))
 
 
-def _codes(rows: pl.DataFrame, source: Input) -> pl.DataFrame:
+def _codes(rows: pl.DataFrame, source: Input, *fields: str) -> pl.DataFrame:
     # The year of discharge sets the ICD version, since that is when a stay is coded.
     year = pl.col("coded").dt.year()
     starts = (1969, 1987, source.settings.icd10_from_year)
@@ -49,7 +50,7 @@ def _codes(rows: pl.DataFrame, source: Input) -> pl.DataFrame:
     cells = [
         context.with_columns(text=rows[name], is_main=name.startswith("main_diagnosis:")).drop_nulls("text")
         for name in rows.columns
-        if ":" in name and rows[name].null_count() < rows.height
+        if ":" in name and name.partition(":")[0] in fields and rows[name].null_count() < rows.height
     ]
     codes = pl.concat([context.clear().with_columns(text=pl.lit(""), is_main=False), *cells])
     if codes["text"].str.contains(" ", literal=True).any():
@@ -66,7 +67,12 @@ def _contacts(rows: pl.DataFrame, source: Input, is_stay: pl.Expr) -> Iterator[P
     stays = rows.filter(is_stay).select("patient", "stay_key", "discharged", admitted="date", inpatient=True)
     yield Stays(stays.with_columns(pl.col("admitted", "discharged").dt.date()))
     yield from _people(rows, source)
-    yield Records(_codes(rows, source), "register", "secondary", source.named("main_diagnosis", "diagnoses"))
+    diagnoses = _codes(rows, source, "main_diagnosis", "diagnoses", "external_causes")
+    yield Records(diagnoses, "register", "secondary", source.named("main_diagnosis", "diagnoses"))
+    if source.columns["operations"]:
+        yield Records(
+            _codes(rows, source, "operations"), "operation", "procedure", source.named("operations")
+        )
 
 
 def _inpatient(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
@@ -93,7 +99,7 @@ def _deaths(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
         rows.select("patient", "sex", aged_on="date", death_date="date", death_date_unknown="date_unknown")
     )
     rows = rows.with_columns(stay_key=None, coded="date")
-    yield Records(_codes(rows, source), "register", "cause_of_death", source.named("causes"))
+    yield Records(_codes(rows, source, "causes"), "register", "cause_of_death", source.named("causes"))
 
 
 LAYOUTS = {
@@ -146,6 +152,19 @@ def describe(source: Source) -> None:
         elif register in LAYOUTS and not listed[register].files:
             source.add(LAYOUTS[register], path, listed[register])
     _require_diagnoses(source)
+    _choose_operations(source)
+
+
+def _choose_operations(source: Source) -> None:
+    contacts = [item for item in source.inputs if "operations" in item.columns]
+    if "procedures" not in source.extra_tokens:
+        for item in contacts:
+            item.columns["operations"] = []
+    elif contacts and not any(item.columns["operations"] for item in contacts):
+        source.problems.append(
+            f"No register in {source.folder} has a column op, so there are no procedures. If it has another "
+            f"name, give it in {FILE_NAME} as inpatient.columns.operations."
+        )
 
 
 def _require_diagnoses(source: Source) -> None:

@@ -5,6 +5,7 @@ WITH readings AS (
     FROM icd_readings
     UNION ALL FROM register_readings
     UNION ALL FROM drug_readings
+    UNION ALL FROM procedure_readings
     UNION ALL
     SELECT entry, coalesce(version, 'OTHER'), trim(text),
         CASE WHEN coalesce(trim(text), '') = '' THEN 'no code' END

@@ -4,7 +4,7 @@ WITH listed AS (SELECT code FROM icd_codes WHERE system = 'ICD9'),
 numeric AS (
     SELECT DISTINCT input, source_column, trim(text) AS code
     FROM entries
-    WHERE notation LIKE 'ICD%' AND coalesce(trim(version), '9') LIKE '9%'
+    WHERE notation IN ('ICD', 'ICD or free text') AND coalesce(trim(version), '9') LIKE '9%'
         AND regexp_full_match(trim(text), '[\d.]{1,6}')
 )
 SELECT input, source_column
@@ -13,3 +13,10 @@ GROUP BY ALL
 HAVING NOT bool_or(code LIKE '0%' OR code LIKE '%.%')
     AND avg(('0' || code IN (FROM listed) OR '00' || code IN (FROM listed))::INTEGER)
         FILTER (code NOT IN (FROM listed)) > 0.5
+UNION ALL
+-- An ICD-9 procedure has three or four digits, so 66 was 0066. Then 131 may have been 0131.
+SELECT input, source_column
+FROM entries
+WHERE notation = 'ICD procedure' AND trim(version) LIKE '9%'
+GROUP BY ALL
+HAVING NOT bool_or(trim(text) LIKE '0%' OR text LIKE '%.%') AND bool_or(regexp_full_match(trim(text), '\d\d?'))

@@ -4,23 +4,23 @@
 CREATE TABLE mapped_codes AS
 SELECT concept, role, rows, system, code, target IS NOT NULL AS is_mapped,
     coalesce(target_system, system) AS token_system,
-    CASE WHEN regexp_full_match(system, 'ICD\d+|ATC')
+    CASE WHEN regexp_full_match(system, 'ICD\d+|ATC') OR role = 'procedure' AND system = 'ICD10PCS'
         THEN left(coalesce(target, code), 4) ELSE code END AS token_code,
-    token_system || '/' || token_code AS name
+    token_system || '/' || token_code AS name,
+    role NOT IN ('cause_of_death', 'confirmed') AS gives_token,
+    role = 'lab' AND code LIKE '%/UNBINNED' AS is_unbinned
 FROM concepts
 LEFT JOIN code_map USING (system, code);
 
 CREATE TABLE tokens AS
 SELECT *, row_number() OVER (ORDER BY name)::INTEGER AS token
-FROM (
-    SELECT DISTINCT name, token_system, token_code FROM mapped_codes WHERE role IN ('main', 'secondary', 'drug')
-);
+FROM (SELECT DISTINCT name, token_system, token_code, is_unbinned FROM mapped_codes WHERE gives_token);
 
 CREATE TABLE concept_tokens AS
 SELECT DISTINCT concept, token
 FROM mapped_codes
 JOIN tokens USING (name)
-WHERE role IN ('main', 'secondary', 'drug');
+WHERE gives_token;
 
 -- Indexed by concept.
 SET VARIABLE tokens_of = (

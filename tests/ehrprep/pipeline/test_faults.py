@@ -67,6 +67,19 @@ def test_a_folder_of_other_files_is_never_replaced(source):
     assert len(list(source.iterdir())) == 2
 
 
+def test_out_cannot_be_a_file(source, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine", encoding="utf-8")
+    with pytest.raises(UserError, match=r"notes\.txt is a file"):
+        build(source, out=tmp_path / "notes.txt")
+    assert (tmp_path / "notes.txt").read_text(encoding="utf-8") == "mine"
+
+
+@pytest.mark.parametrize("option", ["drug_map", "ndc_directory", "icd_map"])
+def test_a_missing_look_up_table_is_named(source, option):
+    with pytest.raises(UserError, match=r"no file .*absent\.csv, which was given as the"):
+        build(source, options=Options(**{option: source / "absent.csv"}))
+
+
 def test_two_builds_cannot_write_one_folder(source, tmp_path):
     with locked(tmp_path / "cohort"), pytest.raises(UserError, match="Another command"):
         build(source, out=tmp_path / "cohort")
