@@ -5,6 +5,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ehrcommon.cohort_format import checked_path, read_manifest
@@ -15,7 +16,10 @@ _EVENTS = {"outcome": "the outcome", "death": "death", "censored": "censoring", 
 
 def _rows(cohort: Path, table: str, patient: str) -> list[dict[str, Any]]:
     path = checked_path(cohort, table)
-    rows: list[dict[str, Any]] = pq.read_table(path, filters=[("patient_id", "=", patient)]).to_pylist()
+    try:
+        rows: list[dict[str, Any]] = pq.read_table(path, filters=[("patient_id", "=", patient)]).to_pylist()
+    except (OSError, ValueError, OverflowError, pa.ArrowException):
+        raise UserError(f"{path} is damaged. Build the cohort again.") from None
     return rows
 
 

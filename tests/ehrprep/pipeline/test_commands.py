@@ -1,7 +1,9 @@
 import json
+import shutil
 import subprocess
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
@@ -54,6 +56,21 @@ def test_show_tells_what_was_cut_and_why(cohort):
     assert "Excluded by the rule prevalent" in ehrprep("show", cohort, "--patient", 2).stdout
     with pytest.raises(UserError, match="no such patient"):
         ehrprep("show", cohort, "--patient", "1' OR 1=1")
+
+
+@pytest.mark.parametrize("table", ["decisions", "labelled", "trajectories", "omitted"])
+def test_show_names_a_file_with_a_sound_footer_and_damaged_pages(cohort, tmp_path, table):
+    path = shutil.copytree(cohort, tmp_path / "copy") / f"{table}.parquet"
+    content = path.read_bytes()
+    path.write_bytes(content[:4] + b"\xff" * 100 + content[104:])
+    assert pq.read_metadata(path).num_rows
+    with pytest.raises(UserError, match=f"{table}.parquet is damaged"):
+        ehrprep("show", path.parent, "--patient", 1)
+
+
+def test_an_unknown_kind_of_token_is_refused(cohort):
+    with pytest.raises(UserError, match="'procedures' or 'labs'"):
+        ehrprep("inspect", "--source", cohort.with_name("data"), "--extra-tokens", "labs,notes")
 
 
 def test_validate_gives_json_and_an_exit_status(cohort):
