@@ -149,7 +149,7 @@ def test_readmission_and_mortality(data):
         build(source, index_date="2150-06-01", horizon_months=12)
 
 
-@pytest.mark.parametrize("index", ["index_date: 2005-02-28", "index_visit: 2"])
+@pytest.mark.parametrize("index", ["index_date: 2005-02-28", "index_visit: 2", "index_age: 70"])
 @settings(max_examples=2)
 @given(seed=st.integers(0, 2**32))
 def test_the_future_changes_no_eligibility_or_history(tmp_path_factory, index, seed):
@@ -162,10 +162,12 @@ def test_the_future_changes_no_eligibility_or_history(tmp_path_factory, index, s
         horizon: {{{index}, months: 24, washout_months: 6}}
     """
 
+    births = [(patient, date(1934, 2, 28) + timedelta(rng.randrange(1000))) for patient in range(1, 301)]
+
     def built(name, registers):
-        source = write_registers(
-            folder / name, **registers, settings="follow_up_end: 2020-12-31", bystanders=False
-        )
+        stated = "{follow_up_end: 2020-12-31, people: {files: people.csv}}"
+        source = write_registers(folder / name, **registers, settings=stated, bystanders=False)
+        write_csv(source / "people.csv", "LopNr birth_date", births)
         return build(source, write_task(folder, task), min_visits=2, min_code_count=3).tables()
 
     registers, other = register_rows(seed, 300), register_rows(seed + 1, 300)
@@ -194,7 +196,7 @@ def test_the_future_changes_no_eligibility_or_history(tmp_path_factory, index, s
     after = built("after", {register: "\n".join(map(" ".join, rows)) for register, rows in spliced.items()})
 
     def histories(tables):
-        columns = ("split", "index_date", "visit_dates", "visit_codes")
+        columns = ("split", "index_date", "age", "visit_dates", "visit_ages", "visit_codes")
         return {patient: [row[column] for column in columns] for patient, row in tables["labelled"].items()}
 
     assert len(histories(before)) > 30
