@@ -18,6 +18,7 @@ _DISTRIBUTIONS = {
     "gap_days": ("Mean days between visits", [30, 90, 180, 270, 365, 540, 730]),
     "age": ("Age at the index date", [20, 30, 40, 50, 60, 70, 80, 90]),
 }
+_WITH_LABS = {"codes_per_visit": ("Mean codes a visit", [10, 20, 40, 60, 80, 100, 150])}
 _MEANS = {
     "age": "Age at the index date",
     "index_year": "Year of the index date",
@@ -55,7 +56,9 @@ def describe(manifest: Manifest, queries: Queries, disclosure: Disclosure) -> di
     series: dict[str, int | None] = {"all": None} if manifest.is_scoring else {"cases": 1, "controls": 0}
     return {
         "table_one": tables,
-        "distributions": [_distribution(key, series, queries, disclosure) for key in _DISTRIBUTIONS],
+        "distributions": [
+            _distribution(key, manifest, series, queries, disclosure) for key in _DISTRIBUTIONS
+        ],
     }
 
 
@@ -117,9 +120,9 @@ def _difference(one: Cell, other: Cell) -> float | None:
 
 
 def _distribution(
-    measure: str, series: dict[str, int | None], queries: Queries, disclosure: Disclosure
+    measure: str, manifest: Manifest, series: dict[str, int | None], queries: Queries, disclosure: Disclosure
 ) -> dict[str, Any]:
-    title, edges = _DISTRIBUTIONS[measure]
+    title, edges = (_DISTRIBUTIONS | (_WITH_LABS if manifest.lab_edges else {}))[measure]
     inner = [f"{low}" if high == low + 1 else f"{low}\N{EN DASH}{high - 1}" for low, high in pairwise(edges)]
     bins = ["1" if edges[0] == 2 else f"<{edges[0]}", *inner, f"{edges[-1]}+"]
     rows = queries.rows("distribution", measure=measure, edges=edges)

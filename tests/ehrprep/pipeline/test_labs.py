@@ -241,4 +241,4 @@ def test_the_real_demo(open_data, tmp_path):
     assert described["ICD9PROC/3893"] == "Venous catheterization, not elsewhere classified"
     assert "Superior Vena Cava" in described["ICD10PCS/02HV"]
     report = (built.folder / "report.json").read_text(encoding="utf-8")
-    assert "5 quantile bins" in report and "lowest" not in report
+    assert "5 quantile bins" in report and '"150+"' in report and "lowest" not in report
