@@ -27,11 +27,11 @@ from ehrprep.database import bind, connect, working_bytes
 from ehrprep.ingest.cache import Cache, digests
 from ehrprep.ingest.events import Events, ingest
 from ehrprep.ingest.parsing import last_plausible_year
-from ehrprep.quality.checks import SUITE_FILE
+from ehrprep.quality.checks import SUITE_FILE, write_suite
 from ehrprep.quality.engine import Engine, evaluate
 from ehrprep.quality.manifest import Manifest
 from ehrprep.quality.report import write_report
-from ehrprep.quality.validation import Validation, validate, write_suite
+from ehrprep.quality.validation import Validation, validate
 from ehrprep.sources import find_source
 from ehrprep.sources.layout import Source
 from ehrprep.sources.people import CONFIRMED_CASES
@@ -87,7 +87,8 @@ def build_for_scoring(
     manifest = Manifest.read(like)
     vocabulary = pl.DataFrame(read_table(like, "vocabulary"))
     edges = pl.DataFrame(map(dict, manifest.lab_edges), _LAB_EDGES)
-    trained = Trained(vocabulary, manifest.last_visits, index_date, dict(manifest.source), edges)
+    tables = {file.table for file in manifest.inputs}
+    trained = Trained(vocabulary, manifest.last_visits, index_date, dict(manifest.source), edges, tables)
     return _build(manifest.task, source, out, options, trained)
 
 
@@ -105,6 +106,8 @@ def _build(task: Task, source_path: Path, out: Path, options: Options, trained: 
 
     with replacing_folder(out, "cohort") as draft, TemporaryDirectory(dir=draft) as scratch:
         inputs, cache, events = _events(source, out, Path(scratch), options)
+        if trained:
+            _require_drug_tables(trained, options, events)
         with connect(Path(scratch, "cohort"), options.memory_limit) as connection:
             bind(connection, **plan.variables(source, events.summary))
             records = SharedRecords(cache, plan, Path(scratch, "records"))
@@ -148,6 +151,14 @@ def _events(
         if _version(path.stat()) != _version(stat):
             raise UserError(f"{path} changed while it was read. Build again when it is complete.")
     return inputs, cache, Events(cache.keep(events.folder)) if cache else events
+
+
+def _require_drug_tables(trained: Trained, options: Options, events: Events) -> None:
+    """Without them, the same prescriptions would give the model other tokens than it learned from."""
+    has_products = any(entry["name"] == "drugs_unmapped" for entry in events.summary["measurements"])
+    for name, option in (("drug map", "--drug-map"), ("NDC directory", "--ndc-directory")):
+        if has_products and name in trained.tables_read and name not in options.lookups:
+            raise UserError(f"The trained cohort was built with {option}. Give it here too.")
 
 
 def _version(stat: os.stat_result) -> tuple[int, int]:

@@ -27,6 +27,7 @@ class Trained:
     index_date: date | None
     source: dict[str, Any]
     lab_edges: pl.DataFrame
+    tables_read: set[str]
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,9 @@ def make_plan(task: Task, source: Source, user_map: pl.DataFrame | None, trained
         visit_unit = trained.source["visit_unit"]
         if trained.source["icd_mapping"] == USER_MAP and user_map is None:
             raise UserError("The trained cohort was built with --icd-map. Give the same map here.")
-        icd_mapping = trained.source["icd_mapping"]
+        if trained.source["icd_mapping"] == GEMS and user_map is not None:
+            raise UserError("The trained cohort's tokens are mapped to ICD-9, so --icd-map cannot be used.")
+        icd_mapping = USER_MAP if user_map is not None else trained.source["icd_mapping"]
     none = pl.DataFrame(schema=dict.fromkeys(("system", "code", "description"), pl.String))
     descriptions = pl.concat([none, *source.descriptions]).group_by("system", "code").min()
     task = task.resolved(visit_unit, icd_mapping == GEMS)

@@ -18,6 +18,10 @@ class Source(BaseModel):
     icd_mapping: str | None = None
 
 
+class InputFile(BaseModel):
+    table: str
+
+
 class Step(BaseModel):
     rule: str
     description: str
@@ -82,6 +86,7 @@ class Manifest(BaseModel):
     unmapped_drugs: list[LeftOut]
     unmapped_codes: list[LeftOut]
     rare_tokens: list[LeftOut]
+    inputs: list[InputFile] = []
     last_visits: int | None = None
     lab_edges: list[LabEdge] = []
 

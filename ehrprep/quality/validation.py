@@ -6,17 +6,14 @@ from typing import Any, Literal
 
 import duckdb
 import pyarrow as pa
-from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from ehrprep.quality.checks import SUITE_FILE, Expectation, check_of, frame_of, read_suite, write_suite
+from ehrprep.quality.checks import SUITE_FILE, Expectation, check_of, frame_of, read_suite
 from ehrprep.quality.counting import Count, count_checks, places_of_faults
 from ehrprep.quality.engine import Engine, evaluate
 from ehrprep.quality.manifest import Manifest
 from ehrprep.quality.queries import Queries, UnreadableError, querying
-
-__all__ = ["Result", "Validation", "validate", "write_suite"]
 
 Status = Literal["pass", "warning", "failure", "error"]
 
@@ -64,13 +61,11 @@ class Validation:
         others = [f"{statuses.count(status)} {word}" for status, word in words.items() if status in statuses]
         return ", ".join([f"{statuses.count('pass')} of {len(statuses)} checks passed", *others]) + "."
 
-    def table(self, with_passes: bool = False) -> Table:
+    def table(self) -> Table:
         table = Table("Result", "Check", box=None, pad_edge=False)
         table.add_column("Found", justify="right", no_wrap=True)
         table.add_column("Limit", justify="right", no_wrap=True)
         for result in self.results:
-            if result.status == "pass" and not with_passes:
-                continue
             note = f"Could not run: {result.error}." if result.error else result.advice
             # Text, because rich would read brackets in a user's description as markup.
             table.add_row(
@@ -80,10 +75,6 @@ class Validation:
                 "" if result.threshold is None else f"{100 * result.threshold:g}%",
             )
         return table
-
-    def __rich__(self) -> Group:
-        table = self.table()
-        return Group(table, self.summary()) if table.row_count else Group(self.summary())
 
 
 def validate(

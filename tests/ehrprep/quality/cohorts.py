@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ehrcommon.cohort_format import FORMAT, schema
-from ehrprep.quality.checks import CHECKS
-from ehrprep.quality.validation import write_suite
+from ehrprep.quality.checks import CHECKS, write_suite
 
 TOKENS = [f"ICD10/K{number}" for number in range(100, 112)] + ["ATC/N02B", "ICD9/4019"]
 TASK = {

@@ -155,9 +155,10 @@ def test_the_terminal_shows_objections_with_their_advice_as_plain_text(cohort, t
         cohort.save(tmp_path), connection, expectation | {"description": "Only [/bold] women"}
     )
     console = Console(width=120, record=True)
-    console.print(validation)
+    console.print(validation.table(), validation.summary())
     text = console.export_text()
     assert "Only [/bold] women" in text
     assert "120 of 240" in text
     assert "1 failed" in text
-    assert "Tokens outside" not in text
+    assert text.count("This expectation was added") == 1
+    assert "Build the cohort again" not in text
