@@ -32,6 +32,11 @@ ExtraTokens = Annotated[
 HideUpTo = Annotated[int, Option(min=0, help="The report hides counts from 1 to this.")]
 
 
+def _as_typed(path: Path) -> str:
+    """Every system takes forward slashes, and a backslash would need quotes that cmd.exe does not know."""
+    return shlex.quote(path.as_posix())
+
+
 @app.command()
 def simulate(
     kind: Annotated[Literal["mdc", "mimic4"], Argument(help="A Swedish register delivery, or MIMIC-IV.")],
@@ -55,7 +60,7 @@ def simulate(
 
     summary = simulate(kind, out, patients, seed, file_format, random_outcomes, emigration_rate)
     print(f"Simulated {summary.patients:,} patients: {sum(summary.rows.values()):,} rows in {out}.")
-    source = f" --source {shlex.quote(str(out))}" * (out != Path("data"))
+    source = f" --source {_as_typed(out)}" * (out != Path("data"))
     print(f"\nNext: ehrprep build-cohort --task {'ad' if kind == 'mdc' else 'hf'}{source}")
 
 
@@ -71,7 +76,7 @@ def download(
     download_demo(out, mirror or DEMO_URL)
     small = "--min-visits 2 --min-code-count 1 --matching none"
     print(f"Downloaded {name} to {out}, and verified its checksums.\n{CREDIT}")
-    print(f"\nNext: ehrprep build-cohort --task pls --source {shlex.quote(str(out))} {small}")
+    print(f"\nNext: ehrprep build-cohort --task pls --source {_as_typed(out)} {small}")
 
 
 @app.command()
@@ -121,9 +126,15 @@ def build_cohort(
     """Build a cohort, validate it and write its data quality report."""
     from ehrprep.quality.engine import started_early
 
-    rules = {"min_visits": min_visits, "min_code_count": min_code_count, "extra_tokens": extra_tokens}
-    rules |= {"window_months": window_months, "seed": seed, "horizon_months": horizon_months}
-    rules |= {"matching": matching}
+    rules = {
+        "min_visits": min_visits,
+        "min_code_count": min_code_count,
+        "matching": matching,
+        "window_months": window_months,
+        "horizon_months": horizon_months,
+        "seed": seed,
+        "extra_tokens": extra_tokens,
+    }
     if (task is None) == (like is None):
         raise UserError("Give either --task, or --like to score new patients.")
     if like and set(rules.values()) != {None}:
@@ -156,7 +167,7 @@ def build_cohort(
 def _print_result(cohort: "Cohort") -> None:
     from ehrprep.cohort.attrition import attrition_table
 
-    labels, folder = cohort.labels, shlex.quote(str(cohort.folder))
+    labels, folder = cohort.labels, _as_typed(cohort.folder)
     if ignored := cohort.ignored_files:
         print(f"\nIgnored: {', '.join(ignored[:8])}{f' and {len(ignored) - 8} more' * (len(ignored) > 8)}")
     print(f"\n{attrition_table(cohort.manifest['attrition'])}\n")
@@ -190,7 +201,7 @@ def validate(
     if as_json:
         print(json.dumps({"passed": validation.passed, "checks": validation.to_json()}, indent=2))
     else:
-        Console().print(validation.table(with_passes=True), validation.summary())
+        Console().print(validation.table(), validation.summary())
     raise typer.Exit(0 if validation.passed else 1)
 
 

@@ -45,7 +45,10 @@ def _code_lists(lists: dict[str, list[str]]) -> dict[str, list[str]]:
 
 def _iso_date(value: Any) -> Any:
     # pydantic alone would read 20100101 as seconds since 1970.
-    return date.fromisoformat(value) if isinstance(value, str) else value
+    try:
+        return date.fromisoformat(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError(f"{value!r} is not a date of the form 2010-03-25") from None
 
 
 def _kinds(kinds: Any) -> Any:

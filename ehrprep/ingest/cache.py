@@ -27,12 +27,12 @@ def digests(paths: Iterable[Path]) -> list[str]:
 
 
 def _program_files() -> list[Path]:
-    folders = (Path(str(files(package))) for package in ("ehrprep", "ehrprep.sql"))
+    folders = (Path(str(files(package))) for package in ("ehrprep", "ehrprep.sql", "ehrcommon.schemas"))
     return [
         path
         for folder in folders
         for path in sorted(folder.rglob("*"))
-        if path.suffix in (".py", ".sql", ".csv")
+        if path.suffix in (".py", ".sql", ".csv", ".yaml", ".json")
     ]
 
 

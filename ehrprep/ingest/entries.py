@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
+from ehrprep.reading.tables import trimmed
 from ehrprep.sources.layout import Records
 
 Schema = Mapping[str, pl.DataType | type[pl.DataType]]
@@ -55,6 +56,9 @@ class Entries:
 
     def table(self) -> pl.DataFrame:
         return self._known.drop("fingerprint", "is_main").with_columns(
+            text=trimmed(self._known["text"]),
+            # A spreadsheet writes the ICD version 9 as 9.0.
+            version=trimmed(self._known["version"]).str.normalize("NFKC").str.replace(r"[.,]0+$", ""),
             entry=pl.int_range(1, pl.len() + 1, dtype=pl.Int32),
             role=pl.when(self._known["is_main"]).then(pl.lit("main")).otherwise("role"),
             rows=pl.Series(self._records[1:]),

@@ -7,10 +7,10 @@ import polars as pl
 
 from ehrcommon.errors import UserError
 from ehrprep.ingest.ledger import Account, Fate, Ledger
-from ehrprep.reading.dates import MOMENT, DateColumn
+from ehrprep.reading.dates import FIRST_BIRTH_YEAR, MOMENT, DateColumn
 from ehrprep.reading.delimited import BROKEN_LINES
-from ehrprep.reading.ids import given, read_ids
-from ehrprep.reading.tables import trimmed
+from ehrprep.reading.ids import read_ids
+from ehrprep.reading.tables import given, trimmed
 from ehrprep.sources.layout import Field
 
 _SEXES = {
@@ -43,9 +43,8 @@ def _numbers(values: pl.Series) -> pl.Series:
         if numbers.null_count() == values.null_count():
             return numbers.fill_nan(None)
     # A decimal comma, and the ways in which spreadsheets write a negative number.
-    text = (
-        trimmed(values).str.replace(",", ".").str.replace(r"^\u2212(.+)$|^\((.+)\)$|^(.+)-$", "-${1}${2}${3}")
-    )
+    text = trimmed(values).str.normalize("NFKC").str.replace(",", ".")
+    text = text.str.replace(r"^\u2212(.+)$|^\((.+)\)$|^(.+)-$", "-${1}${2}${3}")
     return text.cast(pl.Float64, strict=False).fill_nan(None)
 
 
@@ -148,7 +147,8 @@ class Parser:
                 self._count(account, missing, blank.filter(has_more))
         if values.dtype == MOMENT:
             # 1900-01-01 and earlier dates are placeholders, except as births.
-            is_early = values < (datetime(1850, 1, 1) if name == "birth_date" else datetime(1900, 1, 2))
+            earliest = datetime(FIRST_BIRTH_YEAR, 1, 1) if name == "birth_date" else datetime(1900, 1, 2)
+            is_early = values < earliest
             is_late = values >= datetime(last_plausible_year(self.kind) + 1, 1, 1)
             # An end in the year 9999 says that there has been no end.
             impossible = (is_early if field.kind == "open time" else is_early | is_late) & usable

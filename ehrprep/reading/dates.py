@@ -12,6 +12,7 @@ from ehrprep.reading.tables import Table, given
 
 DateOrder = Literal["day first", "month first"]
 SAS_EPOCH = date(1960, 1, 1)
+FIRST_BIRTH_YEAR = 1850
 MOMENT = pl.Datetime("us")
 _TIME = (
     r"(?:[ t:,]+(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
@@ -54,7 +55,7 @@ class DateColumn:
         """The first day of the period that each value names, and its unknown part: `day`, `month` or null."""
         text = given(values)
         if self.table.counts_days_from_1960 and values.dtype.is_numeric():
-            is_years = values.is_between(1850, 2100).all()
+            is_years = values.is_between(FIRST_BIRTH_YEAR, 2100).all()
             only_year = r"^(\d{4})$" if is_years else r"^(\d{4})00\d\d$"
         else:
             only_year = r"^(\d{4})(?:-?00(?:-?\d\d)?)?$"

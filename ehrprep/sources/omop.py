@@ -6,6 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
+from ehrprep.reading.dates import FIRST_BIRTH_YEAR
 from ehrprep.reading.delimited import refuse_broken_lines
 from ehrprep.reading.ids import read_ids
 from ehrprep.reading.tables import Table, given, open_table, table_name
@@ -27,6 +28,8 @@ def _when(prefix: str, required: bool = False) -> Field:
 
 def _person(rows: pl.DataFrame, _: Input) -> Iterator[Part]:
     year, month, day = (pl.col(part).cast(pl.Int32, strict=False) for part in ("year", "month", "day"))
+    # A year such as 0 or 1 stands for an unknown one.
+    year = pl.when(year >= FIRST_BIRTH_YEAR).then(year)
     birth = pl.concat_str(year, month.fill_null(1), day.fill_null(1), separator="-")
     yield People(
         rows.select(

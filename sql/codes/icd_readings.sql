@@ -1,8 +1,8 @@
 -- One row per spelling of an ICD code outside the Swedish registers: its system and code, or why it has none.
 CREATE TABLE icd_readings AS
 WITH written AS (
-    SELECT entry, input, notation, regexp_replace(trim(version), '[.,]0+$', '') AS version,
-        nullif(upper(trim(text)), '') AS text
+    -- A spreadsheet with decimal commas writes 401.9 as 401,9.
+    SELECT entry, input, notation, version, regexp_replace(upper(text), '^(\d+),(\d\d?)$', '\1.\2') AS text
     FROM entries
     WHERE notation IN ('ICD', 'ICD or free text')
 ),

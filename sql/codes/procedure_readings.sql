@@ -1,11 +1,7 @@
 -- One row per code of a procedure's spelling: its system and code, or why it has none. The systems are
 -- their own, so the ICD-9 procedure 4281 (an oesophageal tube) is never taken for heart failure.
 CREATE TABLE procedure_readings AS
-WITH written AS (
-    SELECT entry, regexp_replace(trim(version), '[.,]0+$', '') AS version, nullif(upper(trim(text)), '') AS text
-    FROM entries
-    WHERE notation = 'ICD procedure'
-),
+WITH written AS (SELECT entry, version, upper(text) AS text FROM entries WHERE notation = 'ICD procedure'),
 billed AS (
     -- With its dot, 1.31 can only be 01.31.
     SELECT *,

@@ -12,7 +12,7 @@ SET VARIABLE inputs_with_products = (
 
 CREATE TABLE unmapped_drugs AS
 WITH unmapped AS (
-    SELECT entry, coalesce(nullif(trim(text), ''), '(no name)') AS name
+    SELECT entry, coalesce(text, '(no name)') AS name
     FROM entry_concepts JOIN entries USING (entry)
     WHERE dropped = 'a drug with no ATC class'
 )

@@ -116,7 +116,18 @@ def test_omop_as_a_spreadsheet_saves_it(data):
     header, *concepts = (data / "CONCEPT.csv").read_text(encoding="utf-8").splitlines()
     padded = [[f" {cell} " for cell in line.split("\t")] for line in concepts]
     write_csv(data / "CONCEPT.csv", header, padded, delimiter="\t", quoting=csv.QUOTE_ALL)
-    assert build(data).tables() == expected
+    path = data / "CONDITION_OCCURRENCE.csv"
+    text = (
+        path.read_text(encoding="utf-8").replace("local-7,101", '"401,9",0').replace("J18.9", "J18.9\xa0\t")
+    )
+    path.write_text(text, encoding="utf-8")
+    built = build(data)
+    assert (built.tables(), built.fates("condition_occurrence")) == (expected, {"kept": 6})
+
+
+def test_a_placeholder_year_of_birth_gives_no_age(data):
+    write_csv(write_omop(data) / "PERSON.csv", "person_id year_of_birth", [[1, 1], [2, 2000]])
+    assert [row["age"] and round(row["age"]) for row in build(data).rows("labelled").values()] == [None, 10]
 
 
 def test_an_omop_vocabulary_that_loses_its_lines_is_refused(data):

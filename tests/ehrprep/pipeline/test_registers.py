@@ -97,11 +97,11 @@ def test_a_removed_drug_opens_no_window(hf):
 def test_numbers_as_spreadsheets_write_them(data):
     returns = [
         f"{n} 2006-01-01 C07AB02 1\n{n} 2006-01-02 C07AB02 {minus}"
-        for n, minus in enumerate(["(1)", "1-", "\u22121,0"])
+        for n, minus in enumerate(["(1)", "1-", "\u22121,0", "-\uff11"])
     ]
     write_csv(data / "ov.csv", "lopnr kon indatum hdia", [["1.0", "2.0", "2005-01-01", "J189"]])
     built = build(write_registers(data, drugs="\n".join(returns)))
-    assert built.fates("drugs") == {"a return": 3, "cancelled by a return": 3}
+    assert built.fates("drugs") == {"a return": 4, "cancelled by a return": 4}
     assert built.rows("trajectories")["1"]["sex"] == "F"
 
 

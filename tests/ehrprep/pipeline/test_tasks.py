@@ -21,6 +21,7 @@ from tests.ehrprep.pipeline.building import write_task
         ("outcome: {death: true}", "need a horizon"),
         ("outcome: {death: true}\nhorizon: {months: 12}", "horizon: give one of index_date"),
         ("outcome: {death: true}\nname: ../up\nhorizon: {index_age: 60, months: 12}", "name"),
+        ("horizon: {index_date: 01/02/2010}", "'01/02/2010' is not a date of the form 2010-03-25"),
         ("outcome: [", "not valid YAML"),
         ("#" * 2**21, "larger than the limit"),
     ],
