@@ -171,7 +171,8 @@ def _refuse_useless(manifest: dict[str, Any], labels: Counter[int | None], plan:
     if plan.trained and dropped > MAX_UNKNOWN_SHARE * tokens:
         problem = (
             f"{dropped:,} of {tokens:,} tokens are not in the trained cohort's vocabulary. "
-            "Do the two sources use the same coding systems and maps?"
+            "Do the two sources use the same coding systems and maps? A small trained cohort may need "
+            "a lower --min-code-count."
         )
     elif not attrition[0]["remaining"]:
         raise UserError("The source's tables hold no rows.")

@@ -166,6 +166,7 @@ def test_a_plain_table_keeps_ids_as_written_and_pads_dotted_codes(data):
         007 2003-01-01 428 dx
         7 2001-01-01 99231 px
         7 2003-01-01 8 dx
+        7 2003-01-01 250a dx
         7 2003-01-01 x other
     """
     write_csv(data / "long.csv", "who day what domain", rows_of(rows))
@@ -178,7 +179,7 @@ def test_a_plain_table_keeps_ids_as_written_and_pads_dotted_codes(data):
     (data / "source.yaml").write_text(settings, encoding="utf-8")
     built = build(data)
     assert built.visits("007") == {"2001-01-01": "ICD9/0389"}
-    assert built.visits("7", "trajectories") == {"2001-01-01": "CPT/99231", "2003-01-01": "ICD9/008"}
+    assert list(built.visits("7", "trajectories").values()) == ["CPT/99231", "ICD9/008 ICD9/250A"]
     assert built.fates("events")["a coding system that source.yaml does not name"] == 1
 
 
