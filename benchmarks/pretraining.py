@@ -14,15 +14,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from toobert.cohort import load_cohort
-from toobert.devices import seeded
+from toobert.devices import choose_device, seeded
 from toobert.encoder import Encoder, Layer, Tokens, lay_out
 from toobert.histories import PAD, Histories
 from toobert.masking import Masked
 from toobert.model import ORDER_HIDDEN, Pretrainer
-from toobert.pretraining import Examples, pretraining_job
+from toobert.pretraining import Examples, pretraining_job, untrained
 from toobert.settings import Settings, resolve_settings
 from toobert.swaps import Swapper
 from toobert.training import make_optimiser, train_epoch
+from toobert.vocabulary import Vocabulary
 
 BATCH_SIZE = 128
 LENGTH_LIMITS = {"stay": 86, "window": 274}
@@ -48,8 +49,9 @@ def plain_layer(layer: Layer, queries: Tensor, inputs: Tensor, present: Tensor) 
 def plain_encoding(encoder: Encoder, tokens: Tokens, layers: int | None = None) -> Tensor:
     """(patients, length, width) after so many layers, or after all."""
     embedding = encoder.embedding
-    slots = embedding.slots(tokens.ids.shape[1])
-    vectors = F.embedding(tokens.ids, embedding.scale * embedding.codes) + F.embedding(tokens.visits, slots)
+    codes = F.embedding_bag(embedding.lineage, embedding.codes, mode="sum", padding_idx=PAD)
+    slots = embedding.slots(tokens.histories)[torch.arange(len(tokens.ids))[:, None], tokens.visits]
+    vectors = F.embedding(tokens.ids, embedding.scale * codes) + slots
     vectors = F.dropout(vectors, embedding.dropout.p, encoder.training)
     for layer in encoder.stack[:layers]:
         vectors = plain_layer(layer, vectors, vectors, tokens.ids != PAD)
@@ -63,9 +65,11 @@ def plain_mlm_loss(network: Pretrainer, masked: Masked) -> Tensor:
     return F.cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=IGNORED)
 
 
-def ordinary_rate(patients: Histories, tokens: int, settings: Settings, limit: int, steps: int) -> float:
+def ordinary_rate(
+    patients: Histories, vocabulary: Vocabulary, settings: Settings, limit: int, steps: int
+) -> float:
     """Random padded batches, logits at every position, and a Bi-GRU order head over the tokens."""
-    network = Pretrainer(tokens, settings.model)
+    network, tokens = untrained(vocabulary, settings).network.train(), len(vocabulary)
     reader = nn.GRU(settings.model.width, ORDER_HIDDEN, batch_first=True, bidirectional=True)
     head = nn.Linear(2 * ORDER_HIDDEN, 1)
     optimiser = torch.optim.Adam(nn.ModuleList([network, reader, head]).parameters(), lr=7e-5)
@@ -88,9 +92,12 @@ def ordinary_rate(patients: Histories, tokens: int, settings: Settings, limit: i
     return sum(map(len, draws)) / min(_seconds(lambda: train_on(steps)) for _ in range(2))
 
 
-def toobert_rate(patients: Histories, tokens: int, settings: Settings) -> float:
+def toobert_rate(patients: Histories, vocabulary: Vocabulary, settings: Settings) -> float:
     """The second epoch of the loop that `toobert pretrain` runs."""
-    network = Pretrainer(tokens, settings.model)
+    network, tokens = (
+        untrained(vocabulary, settings).network.to(choose_device(settings.device)),
+        len(vocabulary),
+    )
     job, optimiser = (
         pretraining_job(patients, tokens, settings),
         make_optimiser(network, settings.pretraining),
@@ -110,7 +117,7 @@ def measure(
     """One row for each objective and preset. The limit is the paper's for the cohort's kind of visit."""
     source = load_cohort(cohort)
     limit = limit or LENGTH_LIMITS[source.manifest["source"]["visit_unit"]]
-    histories, tokens = source.pretraining(), len(source.vocabulary)
+    histories, vocabulary = source.pretraining(), source.vocabulary
     schedule = {"length_limit": limit, "batch_size": BATCH_SIZE, "min_steps": 1}
     rows = []
     with seeded():
@@ -118,13 +125,13 @@ def measure(
         mean_tokens = sample.random_window(limit).lengths.float().mean().item()
         for objective in objectives:
             ordinary = ordinary_rate(
-                sample, tokens, resolve_settings(objective=objective), limit, ordinary_steps
+                sample, vocabulary, resolve_settings("paper", objective=objective), limit, ordinary_steps
             )
             for preset in presets:
                 ours = toobert_rate(
-                    sample, tokens, resolve_settings(preset, objective=objective, pretraining=schedule)
+                    sample, vocabulary, resolve_settings(preset, objective=objective, pretraining=schedule)
                 )
-                shape = {"limit": limit, "mean_tokens": round(mean_tokens), "vocabulary": tokens}
+                shape = {"limit": limit, "mean_tokens": round(mean_tokens), "vocabulary": len(vocabulary)}
                 rates = {"ordinary": ordinary, "toobert": ours, "speedup": ours / ordinary}
                 rows.append({"objective": objective, "preset": preset} | shape | rates)
     return rows

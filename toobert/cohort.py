@@ -1,5 +1,6 @@
 """Reads a cohort folder. Row order carries no meaning there, so patients are sorted by id."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from ehrcommon.cohort_format import read_manifest, read_table
 from ehrcommon.errors import UserError
 from toobert.histories import Histories
+from toobert.patients import encode
 from toobert.vocabulary import Vocabulary
 
 
@@ -25,18 +27,19 @@ class Cohort:
         files = sorted(file["sha256"] for file in self.manifest.get("inputs", []))
         return {"files": files, "split": self.manifest.get("split")}
 
-    def check_unseen_by(self, origin: dict[str, Any] | None) -> None:
+    def check_unseen_by(self, origins: Sequence[dict[str, Any]]) -> None:
         own = self.origin
-        if origin and origin["split"] != own["split"] and set(origin["files"]) & set(own["files"]):
-            raise UserError(
-                f"The model was pretrained on another split of the same source ({origin['split']}, not "
-                f"{own['split']}), so it has seen test patients of {self.path}. Pretrain on this cohort."
-            )
+        for origin in origins:
+            if origin["split"] != own["split"] and set(origin["files"]) & set(own["files"]):
+                raise UserError(
+                    f"The model was pretrained on another split of the same source ({origin['split']}, not "
+                    f"{own['split']}), so it has seen test patients of {self.path}. Pretrain on this cohort."
+                )
 
     def pretraining(self) -> Histories:
-        table = read_table(self.path, "trajectories", ["patient_id", "split", "visit_codes"])
-        table = table.filter(pc.field("split") == "pretrain").sort_by("patient_id")
-        histories = self.vocabulary.encode(table)
+        table = read_table(self.path, "trajectories")
+        is_wanted = (pc.field("split") == "pretrain") & (pc.list_value_length(pc.field("visit_dates")) > 0)
+        histories = encode(table.filter(is_wanted).sort_by("patient_id"), self.vocabulary, has_horizon=False)
         if not len(histories.codes):
             raise UserError(f"{self.path} has no patient in the pretrain split. Build a larger cohort.")
         return histories.select(histories.visit_counts.nonzero().flatten())

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 import torch.distributed as distributed
+from torch import Tensor
 
 from ehrcommon.errors import UserError
 
@@ -17,6 +18,18 @@ def choose_device(name: str) -> torch.device:
     if name == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+
+
+def send(tensor: Tensor, beside: Tensor) -> Tensor:
+    """Batches and their indices are made on the CPU: on a GPU, each of their sizes would be a wait."""
+    if beside.device.type == "cpu":
+        return tensor
+    return tensor.contiguous().pin_memory().to(beside.device, non_blocking=True)
+
+
+def take(vectors: Tensor, rows: Tensor) -> Tensor:
+    """`vectors[rows.flatten()]`, with a faster backward pass."""
+    return vectors.index_select(0, send(rows.flatten(), vectors))
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

@@ -17,7 +17,8 @@ from scipy.special import expit
 from ehrcommon.cohort_format import read_manifest, read_table
 from ehrcommon.errors import UserError
 from toobert.evaluation.calibration import logits_of
-from toobert.histories import Histories
+from toobert.histories import PAD, Histories
+from toobert.patients import encode
 from toobert.runs import load_run
 
 # An order costs one scoring for each player, so a long history gets fewer orders.
@@ -42,7 +43,7 @@ class Explanation:
             yield f"The model did not read {self.unread_codes:,} codes: too old, or not in its vocabulary."
         yield _rich_table(self.codes, SHOWN_CODES, "codes")
         yield _rich_table(self.visits, SHOWN_VISITS, "visits")
-        yield f"Effects are in log odds, from the model's {self.empty_score:.3f} for an empty history."
+        yield f"Effects are in log odds, from the model's {self.empty_score:.3f} for age and sex alone."
         yield "They describe the model, not what causes disease."
 
 
@@ -93,7 +94,7 @@ def explain_patient(run: str | PathLike[str], cohort: str | PathLike[str], patie
     model, row = load_run(Path(run)), read_patient(Path(cohort), patient_id)
     vocabulary = model.vocabulary
     # Cut first: otherwise older visits would slide into the model's view as codes are removed.
-    patient = vocabulary.encode(row, max_unknown=1).recent(model.settings.model.history_limit)
+    patient = encode(row, vocabulary, model.has_horizon, max_unknown=1).recent(model.tokens_read)
 
     def with_effects(player: np.ndarray, **columns: object) -> pa.Table:
         effects = shapley_values(lambda histories: logits_of(model.scores(histories)), patient, player)
@@ -102,12 +103,12 @@ def explain_patient(run: str | PathLike[str], cohort: str | PathLike[str], patie
     ids, player, repeats = np.unique(patient.codes.numpy(), return_inverse=True, return_counts=True)
     descriptions = pa.array(vocabulary.descriptions, pa.string()).take(ids)
     codes = with_effects(
-        player, code=pa.array(vocabulary.tokens).take(ids), description=descriptions, visits=repeats
+        player, code=pa.array(vocabulary.names).take(ids), description=descriptions, visits=repeats
     )
 
     recorded = pc.list_flatten(row["visit_codes"]).combine_chunks()
-    is_known = pc.is_in(recorded.flatten(), vocabulary.table["code"])
-    known = recorded.value_parent_indices().filter(is_known).unique().to_numpy()
+    is_read = (vocabulary.read_as(recorded.flatten()) != PAD).numpy()
+    known = recorded.value_parent_indices().filter(is_read).unique().to_numpy()
     read = known[len(known) - len(patient.visit_sizes) :]
     dates = pc.list_flatten(row["visit_dates"]).take(read)
     visits = with_effects(
@@ -116,5 +117,5 @@ def explain_patient(run: str | PathLike[str], cohort: str | PathLike[str], patie
 
     score = model.scores(patient)[0]
     empty_score = expit(logits_of(score) - codes["effect"].to_numpy().sum())
-    unread = len(is_known) - len(patient.codes)
+    unread = len(is_read) - len(patient.codes)
     return Explanation(float(score), float(empty_score), model.gives_risks, unread, codes, visits)

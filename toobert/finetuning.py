@@ -9,42 +9,40 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ehrcommon.errors import UserError
 from toobert.checkpoints import checkpoint_path
-from toobert.devices import choose_device, mixed_precision, seeded
-from toobert.evaluation.calibration import Calibration, recalibrated_loss
+from toobert.devices import choose_device, seeded, send
+from toobert.evaluation.calibration import recalibrated_loss
+from toobert.evaluation.folds import FoldLogits
 from toobert.evaluation.metrics import auc
 from toobert.evaluation.study import Study
 from toobert.histories import Histories
 from toobert.inference import score
 from toobert.model import Classifier
+from toobert.patients import encode
 from toobert.pretraining import Pretrained
 from toobert.settings import Schedule, Settings
-from toobert.training import Curve, Job, best_epoch, fit
+from toobert.training import Curve, Job, fit
 
 
 @dataclass(frozen=True, eq=False)
 class FoldResults:
     networks: list[nn.Module]
-    calibrations: list[Calibration]
-    test_scores: np.ndarray  # (folds, test patients)
-    held_out_aucs: list[float | None]
+    logits: FoldLogits
     curves: Curve
 
 
 def finetune(study: Study, pretrained: Pretrained, settings: Settings, work: Path) -> FoldResults:
-    if not settings.model.fits(pretrained.settings.model):
-        raise UserError("Fine-tuning cannot change the pretrained model's width, heads or depth.")
-
     prevalence = float(np.average(study.labels, weights=study.weights * study.is_learned_from))
 
     def make_network() -> Classifier:
-        network = Classifier(len(pretrained.vocabulary), settings.model)
+        network = Classifier(pretrained.vocabulary, settings.model)
         network.encoder.load_state_dict(pretrained.network.encoder.state_dict())
         network.start_at_prevalence(prevalence)
         return network
 
-    histories = pretrained.vocabulary.encode(study.labelled).recent(settings.model.history_limit)
+    histories = encode(study.labelled, pretrained.vocabulary, study.gives_risks).recent(
+        settings.model.tokens_read
+    )
     return fit_folds("toobert", make_network, study, histories, settings.finetuning, settings, work)
 
 
@@ -59,8 +57,7 @@ def fit_folds(
 ) -> FoldResults:
     """A network maps `Histories` to logits. `histories` follows the rows of the study."""
     device = choose_device(settings.device)
-    histories = histories.to(device)
-    networks, calibrations, test_scores, aucs, curves = [], [], [], [], []
+    networks, held_out_logits, test_logits, curves = [], [], [], []
     for fold in study.folds:
         with seeded(settings.seed, fold):
             network = make_network().to(device)
@@ -84,13 +81,11 @@ def fit_folds(
         )
         curve = fit(network, job, checkpoint)
 
-        calibration = study.calibration(fold, score(network, held_out.histories))
-        test_scores.append(calibration.score(score(network, histories.select(study.test))))
         networks.append(network)
-        calibrations.append(calibration)
-        aucs.append(best_epoch(curve).get("held_out_auc"))
+        held_out_logits.append(score(network, held_out.histories))
+        test_logits.append(score(network, histories.select(study.test)))
         curves += [{"model": name, "stage": "finetuning", "fold": fold} | epoch for epoch in curve]
-    return FoldResults(networks, calibrations, np.stack(test_scores), aucs, curves)
+    return FoldResults(networks, FoldLogits(study, held_out_logits, np.stack(test_logits)), curves)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +96,7 @@ class _Examples:
 
     @classmethod
     def of(cls, study: Study, histories: Histories, rows: np.ndarray) -> "_Examples":
-        labels, weights = (
-            torch.tensor(column[rows], device=histories.codes.device)
-            for column in (study.labels, study.weights)
-        )
+        labels, weights = torch.tensor(study.labels[rows]), torch.tensor(study.weights[rows])
         return cls(histories.select(rows), labels, weights / weights.mean())
 
     @property
@@ -112,13 +104,13 @@ class _Examples:
         return *self.histories.tensors, self.labels, self.weights
 
     def loss(self, network: nn.Module, rows: Tensor) -> Tensor:
-        with mixed_precision(rows.device):
-            logits = network(self.histories.select(rows))
-        return F.binary_cross_entropy_with_logits(logits.float(), self.labels[rows], self.weights[rows])
+        logits = network(self.histories.select(rows)).float()
+        labels, weights = send(self.labels[rows], logits), send(self.weights[rows], logits)
+        return F.binary_cross_entropy_with_logits(logits, labels, weights)
 
     def measure(self, network: nn.Module) -> dict[str, float | None]:
         logits = score(network, self.histories)
-        labels, weights = self.labels.cpu().numpy(), self.weights.cpu().numpy()
+        labels, weights = self.labels.numpy(), self.weights.numpy()
         return {
             "held_out_loss": recalibrated_loss(logits, labels, weights),
             "held_out_auc": auc(labels, logits, weights),

@@ -10,6 +10,7 @@ from torch import Tensor
 SPECIAL_TOKENS = ("[PAD]", "[CLS]", "[SEP]", "[MASK]")
 PAD, CLS, SEP, MASK = range(len(SPECIAL_TOKENS))
 FIRST_CODE = len(SPECIAL_TOKENS)
+YEAR = 365.25
 
 
 def starts(sizes: Tensor) -> Tensor:
@@ -24,16 +25,19 @@ def places(sizes: Tensor) -> Tensor:
 def spans(firsts: Tensor, sizes: Tensor) -> Tensor:
     """Runs of indices, end to end: firsts 7, 2 and sizes 2, 3 give 7, 8, 2, 3, 4."""
     shifts = (firsts - starts(sizes)).repeat_interleave(sizes)
-    return shifts + torch.arange(len(shifts), device=sizes.device)
+    return shifts + torch.arange(len(shifts))
 
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """A whole cohort or one batch. Visits run oldest first, and the codes of a visit ascend."""
+    """A cohort or one batch, always on the CPU. Visits run oldest first, and the codes of a visit ascend."""
 
     codes: Tensor  # (codes,)
     visit_sizes: Tensor  # (visits,) codes in each visit
     visit_counts: Tensor  # (patients,) visits of each patient
+    days_before: Tensor  # (visits,) from each visit to the index date, or else to the last visit
+    age: Tensor  # (patients,) on that day; NaN if unknown
+    sex: Tensor  # (patients,) 1 for female, -1 for male, 0 if unknown
 
     @classmethod
     def join(cls, parts: list["Histories"]) -> "Histories":
@@ -41,7 +45,7 @@ class Histories:
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
-        return self.codes, self.visit_sizes, self.visit_counts
+        return self.codes, self.visit_sizes, self.visit_counts, self.days_before, self.age, self.sex
 
     def __len__(self) -> int:
         return len(self.visit_counts)
@@ -67,6 +71,10 @@ class Histories:
         return starts(self.visit_counts)
 
     @cached_property
+    def last_visits(self) -> Tensor:
+        return self.visit_counts.cumsum(0) - 1
+
+    @cached_property
     def first_codes(self) -> Tensor:
         return starts(self.visit_sizes)
 
@@ -79,22 +87,32 @@ class Histories:
         """Tokens in `CLS V1 SEP … Vn SEP`."""
         return 1 + self.code_counts + self.visit_counts
 
-    def to(self, device: torch.device) -> "Histories":
-        return Histories(*(tensor.to(device) for tensor in self.tensors))
-
     def select(self, rows: Tensor | np.ndarray) -> "Histories":
-        rows = torch.as_tensor(rows, device=self.codes.device)
+        rows = torch.as_tensor(rows)
         counts = self.visit_counts[rows]
-        return self.take_visits(spans(self.first_visits[rows], counts), counts)
-
-    def take_visits(self, visits: Tensor, visit_counts: Tensor) -> "Histories":
+        visits = spans(self.first_visits[rows], counts)
         sizes = self.visit_sizes[visits]
-        return Histories(self.codes[spans(self.first_codes[visits], sizes)], sizes, visit_counts)
+        codes = self.codes[spans(self.first_codes[visits], sizes)]
+        return Histories(codes, sizes, counts, self.days_before[visits], self.age[rows], self.sex[rows])
+
+    def with_contents_of(self, visits: Tensor) -> "Histories":
+        """Each visit takes another's codes, and keeps its own time."""
+        sizes = self.visit_sizes[visits]
+        return replace(self, codes=self.codes[spans(self.first_codes[visits], sizes)], visit_sizes=sizes)
 
     def keep_codes(self, kept: Tensor) -> "Histories":
         """Drops the other codes, and the visits that this empties."""
         sizes = torch.bincount(self.code_visit[kept], minlength=len(self.visit_sizes))
-        return Histories(self.codes[kept], sizes[sizes > 0], self._per_patient((sizes > 0).long()))
+        counts = self._per_patient((sizes > 0).long())
+        return Histories(
+            self.codes[kept], sizes[sizes > 0], counts, self.days_before[sizes > 0], self.age, self.sex
+        )
+
+    def without_repeats(self) -> "Histories":
+        """Each code stays only in the patient's latest visit that holds it."""
+        keys, which = (self.code_patient << 32 | self.codes).unique(return_inverse=True)
+        latest = torch.zeros_like(keys).scatter_reduce_(0, which, self.code_visit, "amax")
+        return self.keep_codes(latest[which] == self.code_visit)
 
     def with_codes(self, codes: Tensor) -> "Histories":
         """The same visits holding other codes, sorted so that no order inside a visit tells of a change."""
@@ -103,17 +121,25 @@ class Histories:
 
     def recent(self, limit: int) -> "Histories":
         """The latest whole visits that fit `limit` tokens. An oversized visit keeps its commonest codes."""
+        if (self.lengths <= limit).all():
+            return self
         first = self._first_recent_visits(limit)
         return self._cut(first, self.visit_counts - first, limit, at_random=False)
 
     def random_window(self, limit: int) -> "Histories":
-        """As many whole visits as fit, from a random first one. An oversized visit gives a random part."""
+        """As many whole visits as fit, from a random first one. An oversized visit gives a random part.
+
+        The window's last visit becomes the index date, so that no input tells how long the record goes on.
+        """
         choices = self._first_recent_visits(limit) + 1
-        first = (torch.rand(len(self), dtype=torch.float64, device=choices.device) * choices).long()
+        first = (torch.rand(len(self), dtype=torch.float64) * choices).long()
         inside = self.visit_number >= first[self.visit_patient]
         fits = inside & (self._running_total((self.visit_sizes + 1) * inside) < limit)
         counts = self._per_patient(fits.long()).clamp(min=1).minimum(self.visit_counts)
-        return self._cut(first, counts, limit, at_random=True)
+        window = self._cut(first, counts, limit, at_random=True)
+        days_left = window.days_before[window.last_visits]
+        days_before = window.days_before - days_left[window.visit_patient]
+        return replace(window, days_before=days_before, age=window.age - days_left / YEAR)
 
     def _first_recent_visits(self, limit: int) -> Tensor:
         tokens = self.visit_sizes + 1
@@ -127,7 +153,9 @@ class Histories:
         if at_random:
             choices = self.visit_sizes[visits] - sizes + 1
             firsts = firsts + (torch.rand_like(choices, dtype=torch.float64) * choices).long()
-        return Histories(self.codes[spans(firsts, sizes)], sizes, counts)
+        return Histories(
+            self.codes[spans(firsts, sizes)], sizes, counts, self.days_before[visits], self.age, self.sex
+        )
 
     def _per_patient(self, values: Tensor) -> Tensor:
         return torch.zeros_like(self.visit_counts).index_add_(0, self.visit_patient, values)
@@ -141,6 +169,6 @@ def batches_by_length(lengths: Tensor, count: int, shuffle: bool) -> list[Tensor
     if not shuffle:
         return [rows for rows in lengths.argsort(stable=True).tensor_split(count) if len(rows)]
     # The jitter gives a patient other companions in each epoch.
-    jittered = lengths * (1 + 0.1 * torch.rand(len(lengths), device=lengths.device))
+    jittered = lengths * (1 + 0.1 * torch.rand(len(lengths)))
     batches = jittered.argsort(stable=True).tensor_split(count)
     return [batches[place] for place in torch.randperm(count).tolist()]

@@ -19,10 +19,10 @@ def in_batches(
     """`compute` gives one row a patient, by way of `network`."""
     if not len(histories):
         return np.empty(0, dtype=np.float32)
-    histories = histories.to(next(network.eval().parameters()).device)
+    network.eval()
     batches = batches_by_length(histories.lengths, math.ceil(len(histories) / BATCH_SIZE), shuffle=False)
     results = torch.cat([compute(histories.select(rows)) for rows in batches])
-    return results[torch.cat(batches).argsort()].cpu().numpy()
+    return results.cpu()[torch.cat(batches).argsort()].numpy()
 
 
 def score(network: nn.Module, histories: Histories) -> np.ndarray:

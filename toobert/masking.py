@@ -20,15 +20,15 @@ class Masked(NamedTuple):
 
 def mask_codes(histories: Histories, vocabulary_size: int) -> Masked:
     """Chooses 15% of each patient's codes, and at least one. 80% become MASK, 10% a random code, 10% stay."""
-    ids, visits = lay_out(histories)
+    ids, visits, _ = lay_out(histories)
     share = CHOSEN_SHARE * histories.code_counts
     counts = (share + torch.rand_like(share)).long().clamp(min=1)
-    lots = torch.rand(ids.shape, device=ids.device).masked_fill_(ids < FIRST_CODE, -1)
+    lots = torch.rand(ids.shape).masked_fill_(ids < FIRST_CODE, -1)
     columns = lots.topk(int(counts.max())).indices
-    wanted = torch.arange(columns.shape[1], device=ids.device) < counts[:, None]
+    wanted = torch.arange(columns.shape[1]) < counts[:, None]
 
     originals = ids.gather(1, columns)
-    fate = torch.rand(columns.shape, device=ids.device)
+    fate = torch.rand(columns.shape)
     shown = torch.where(fate < 0.8, MASK, torch.randint_like(originals, FIRST_CODE, vocabulary_size))
     ids.scatter_(1, columns, torch.where(wanted & (fate < 0.9), shown, originals))
-    return Masked(Tokens(ids, visits), columns, wanted, originals[wanted])
+    return Masked(Tokens(ids, visits, histories), columns, wanted, originals[wanted])

@@ -8,12 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from toobert.code_loss import code_loss
+from toobert.devices import send
 from toobert.encoder import Dropout, Encoder, lay_out
 from toobert.histories import Histories
 from toobert.masking import Masked
 from toobert.recurrent import BiGRU
 from toobert.settings import ModelSettings
 from toobert.swaps import Swapped
+from toobert.timing import PATIENT_FACTS, patient_facts
+from toobert.vocabulary import Vocabulary
 
 ORDER_HIDDEN = 32
 CLASSIFIER_HIDDEN = 64
@@ -27,10 +30,10 @@ class PretrainingOutputs(NamedTuple):
 
 
 class Pretrainer(nn.Module):
-    def __init__(self, tokens: int, settings: ModelSettings) -> None:
+    def __init__(self, vocabulary: Vocabulary, settings: ModelSettings) -> None:
         super().__init__()
-        self.encoder = Encoder(tokens, settings)
-        self.code_head = nn.Linear(settings.width, tokens)
+        self.encoder = Encoder(vocabulary, settings)
+        self.code_head = nn.Linear(settings.width, len(vocabulary))
         self.order_reader = BiGRU(settings.width + 1, ORDER_HIDDEN)
         self.order_head = nn.Linear(self.order_reader.output_width, 1)
 
@@ -43,22 +46,23 @@ class Pretrainer(nn.Module):
     def forward(self, masked: Masked, swapped: Swapped | None) -> PretrainingOutputs:
         """Means over the masked codes and over the rows of `swapped`; zero where there are none."""
         vectors = self.encoder.at_columns(masked.tokens, masked.columns, masked.wanted)
-        mlm_loss = code_loss(self.code_head, vectors, masked.targets)
+        mlm_loss = code_loss(self.code_head, vectors, send(masked.targets, vectors))
         if swapped is None:
             return PretrainingOutputs(mlm_loss, mlm_loss.new_zeros(()), mlm_loss.new_zeros(()))
         # A GRU over tokens could count a visit's codes. Pooling hides their number, so it is given.
         sizes = 2 * (swapped.histories.visit_sizes[:, None] / TYPICAL_VISIT_SIZE).log()
-        visits = torch.cat([self.encoder.at_visits(lay_out(swapped.histories)), sizes], dim=1)
+        visits = torch.cat([self.encoder.at_visits(lay_out(swapped.histories)), send(sizes, vectors)], dim=1)
         logits = self.order_head(self.order_reader(visits, swapped.histories.visit_counts)).flatten()
-        order_loss = F.binary_cross_entropy_with_logits(logits, swapped.labels.to(logits.dtype))
-        return PretrainingOutputs(mlm_loss, order_loss, ((logits > 0) == swapped.labels).float().mean())
+        labels = send(swapped.labels, logits)
+        order_loss = F.binary_cross_entropy_with_logits(logits, labels.to(logits.dtype))
+        return PretrainingOutputs(mlm_loss, order_loss, ((logits > 0) == labels).float().mean())
 
 
 class Classifier(nn.Module):
-    def __init__(self, tokens: int, settings: ModelSettings) -> None:
+    def __init__(self, vocabulary: Vocabulary, settings: ModelSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.encoder = Encoder(tokens, settings)
+        self.encoder = Encoder(vocabulary, settings)
         self.reader = BiGRU(settings.width, CLASSIFIER_HIDDEN)
         self.head = nn.Sequential(
             Dropout(settings.dropout),
@@ -66,26 +70,38 @@ class Classifier(nn.Module):
             nn.ReLU(),
         )
         self.output = nn.Linear(CLASSIFIER_HIDDEN, 1)
+        self.fact_weights = nn.Parameter(torch.zeros(len(PATIENT_FACTS))) if settings.time else None
 
     def start_at_prevalence(self, share: float) -> None:
         """For the reason given at `Pretrainer.start_at_frequencies`."""
         nn.init.constant_(self.output.bias, math.log(share / (1 - share)))
 
     def summarise(self, histories: Histories) -> Tensor:
-        """One vector a patient, from the most recent visits."""
-        histories = histories.recent(self.settings.history_limit)
+        """One vector a patient."""
+        histories = as_classified(histories, self.settings)
         if self.settings.classifier_reads == "tokens":
             return self.reader(self.encoder.at_tokens(lay_out(histories)), histories.lengths)
         return self.reader(self.encoder.at_visits(lay_out(histories)), histories.visit_counts)
 
     def forward(self, histories: Histories) -> Tensor:
-        return self.output(self.head(self.summarise(histories))).flatten()
+        logits = self.output(self.head(self.summarise(histories))).flatten()
+        if self.fact_weights is None:
+            return logits
+        facts = patient_facts(histories.recent(self.settings.tokens_read)).to(self.fact_weights.dtype)
+        return logits + send(facts, logits) @ self.fact_weights
+
+
+def as_classified(histories: Histories, settings: ModelSettings) -> Histories:
+    """The part of each history that a classifier's encoder reads."""
+    if not settings.repeats:
+        histories = histories.recent(settings.tokens_read).without_repeats()
+    return histories.recent(settings.history_limit)
 
 
 def mean_visit_vectors(encoder: Encoder, histories: Histories) -> Tensor:
     """One vector a patient from an encoder that has no classifier yet."""
-    visits = encoder.at_visits(lay_out(histories))
-    sums = torch.zeros(len(histories), visits.shape[1], device=visits.device)
+    visits = encoder.at_visits(lay_out(histories)).cpu()
+    sums = torch.zeros(len(histories), visits.shape[1])
     return sums.index_add(0, histories.visit_patient, visits) / histories.visit_counts.clamp(min=1)[:, None]
 
 

@@ -10,8 +10,11 @@ Run = Annotated[Path, Argument(help="A folder that toobert train or finetune wro
 Out = Annotated[Path, Option(help="The folder to write.")]
 OutFile = Annotated[Path, Option(help="The Parquet file to write.")]
 Objective = Annotated[
-    Literal["mlm", "rcs", "ccs", "rvs", "cvs"] | None,
-    Option(help="Masked codes alone, or with random or conditional swaps of codes or visits. [default: rvs]"),
+    Literal["auto", "mlm", "rcs", "ccs", "rvs", "cvs"] | None,
+    Option(
+        help="Masked codes alone, or with random or conditional swaps of codes or visits. "
+        "[default: auto, which is ccs, or rvs for very long records]"
+    ),
 ]
 Preset = Annotated[
     Literal["default", "paper"] | None,

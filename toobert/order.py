@@ -29,7 +29,7 @@ class VisitSets(NamedTuple):
         distinct[keys >> 32, places(counts)] = keys & 0xFFFFFFFF
         local = key_place - starts(counts)[patient]
         shape = len(histories), int(histories.visit_counts.max()), distinct.shape[1]
-        holds = torch.zeros(shape, device=keys.device)
+        holds = torch.zeros(shape)
         holds[patient, histories.visit_number[histories.code_visit], local] = 1
         return cls(distinct, holds, local)
 
@@ -44,10 +44,10 @@ class OrderStatistics:
 
     @classmethod
     def count(cls, histories: Histories, vocabulary_size: int) -> "OrderStatistics":
-        side, device = min(vocabulary_size, TABLE_CODES), histories.codes.device
-        table = torch.zeros(side * side, dtype=torch.float64, device=device)
+        side = min(vocabulary_size, TABLE_CODES)
+        table = torch.zeros(side * side, dtype=torch.float64)
         # The last key, which is no pair, lets every search end on an entry.
-        pairs, values = [torch.tensor([2**62], device=device)], [table.new_zeros(1)]
+        pairs, values = [torch.tensor([2**62])], [table.new_zeros(1)]
         for rows in _chunks(histories, vocabulary_size):
             distinct, holds, _ = VisitSets.of(histories.select(rows))
             before = ((holds.cumsum(1) - holds).mT @ holds).double()  # (patients, distinct, distinct)

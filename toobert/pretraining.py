@@ -1,7 +1,8 @@
 """Pretraining on the pretrain split: masked codes, plus the order objective."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,20 @@ from torch import Tensor, nn
 from ehrcommon.errors import UserError
 from toobert.checkpoints import checkpoint_path
 from toobert.cohort import Cohort
-from toobert.devices import choose_device, mixed_precision, rank_and_processes, seeded
+from toobert.devices import choose_device, rank_and_processes, seeded
 from toobert.histories import Histories, batches_by_length
 from toobert.masking import Masked, mask_codes
 from toobert.model import Pretrainer
 from toobert.progress import console
-from toobert.settings import MAX_TOKENS, Settings
+from toobert.settings import MAX_TOKENS, Pretraining, Settings
 from toobert.swaps import Swapped, Swapper
 from toobert.training import Curve, Job, best_epoch, fit
+from toobert.transfer import carry
 from toobert.vocabulary import Vocabulary
 
 LIMIT_QUANTILE = 0.7
+# Code swaps teach more, but their cost grows with the square of a window's length.
+LONGEST_FOR_CODE_SWAPS = 512
 # A tenth of the patients, unless that is too few to judge by, or more than it takes.
 MIN_MONITORED, MAX_MONITORED = 20, 10_000
 
@@ -32,12 +36,22 @@ class Pretrained:
     vocabulary: Vocabulary
     settings: Settings
     curves: Curve
-    origin: dict[str, Any] | None = None  # of the cohort that it was pretrained on
+    origins: Sequence[dict[str, Any]] = ()  # of the cohorts that it was pretrained on
 
     @property
     def order_accuracy(self) -> float | None:
         """On the monitoring patients, at the epoch that was kept."""
         return best_epoch(self.curves).get("order_accuracy") if self.curves else None
+
+    def carried_to(self, vocabulary: Vocabulary, settings: Settings) -> "Pretrained":
+        target = untrained(vocabulary, settings)
+        self.copy_into(target)
+        return replace(target, curves=self.curves, origins=self.origins)
+
+    def copy_into(self, target: "Pretrained") -> None:
+        if not self.settings.model.fits(target.settings.model):
+            raise UserError("A pretrained model's width, heads and depth cannot be changed.")
+        carry(self.network, self.vocabulary, target.network, target.vocabulary)
 
 
 @dataclass(frozen=True)
@@ -54,47 +68,53 @@ class Examples:
 
 
 def untrained(vocabulary: Vocabulary, settings: Settings) -> Pretrained:
+    vocabulary = vocabulary.for_model(settings.model)
     with seeded(settings.seed):
-        return Pretrained(Pretrainer(len(vocabulary), settings.model).eval(), vocabulary, settings, [])
+        return Pretrained(Pretrainer(vocabulary, settings.model).eval(), vocabulary, settings, [])
 
 
 def pretrain(cohort: Cohort, settings: Settings, work: Path, start: Pretrained | None = None) -> Pretrained:
     """Checkpoints go to `work`: a job that was finished there is loaded, and one that was killed goes on."""
     device, histories = choose_device(settings.device), cohort.pretraining()
-    network = untrained(cohort.vocabulary, settings).network
+    settings = settings.changed(objective=objective_for(histories, settings))
+    model = untrained(cohort.vocabulary, settings)
+    network = model.network
     network.start_at_frequencies(histories.codes)
     if start is not None:
-        if start.vocabulary.tokens != cohort.vocabulary.tokens or not start.settings.model.fits(
-            settings.model
-        ):
-            raise UserError("A warm start needs a model with the same vocabulary, width, heads and depth.")
-        network.load_state_dict(start.network.state_dict())
+        start.copy_into(model)
     checkpoint = checkpoint_path(
         work,
         (settings.seed, settings.objective, settings.model.dropout, settings.pretraining),
         (device.type, rank_and_processes()[1]),
+        model.vocabulary.lineage,
         *histories.tensors,
         *network.state_dict().values(),
     )
-    job = pretraining_job(histories.to(device), len(cohort.vocabulary), settings)
+    job = pretraining_job(histories, len(cohort.vocabulary), settings)
     curve = fit(network.to(device), job, checkpoint)
     curves = [{"model": "toobert", "stage": "pretraining", "fold": None} | epoch for epoch in curve]
-    return Pretrained(network, cohort.vocabulary, settings, curves, cohort.origin)
+    return replace(model, curves=curves, origins=[*(start.origins if start else ()), cohort.origin])
 
 
-def length_limit(histories: Histories) -> int:
-    quantile = histories.lengths.cpu().kthvalue(math.ceil(LIMIT_QUANTILE * len(histories))).values
-    return min(int(quantile), MAX_TOKENS)
+def length_limit(histories: Histories, schedule: Pretraining) -> int:
+    quantile = histories.lengths.kthvalue(math.ceil(LIMIT_QUANTILE * len(histories))).values
+    return schedule.length_limit or min(int(quantile), MAX_TOKENS)
+
+
+def objective_for(histories: Histories, settings: Settings) -> str:
+    if settings.objective != "auto":
+        return settings.objective
+    return "ccs" if length_limit(histories, settings.pretraining) <= LONGEST_FOR_CODE_SWAPS else "rvs"
 
 
 def pretraining_job(histories: Histories, tokens: int, settings: Settings) -> Job:
-    schedule = settings.pretraining
-    limit = schedule.length_limit or length_limit(histories)
+    schedule, objective = settings.pretraining, objective_for(histories, settings)
+    limit = length_limit(histories, schedule)
     training, monitored = _set_aside(histories, settings.seed)
-    swapper = Swapper.for_objective(settings.objective, schedule.swap_rate, training, tokens)
+    swapper = Swapper.for_objective(objective, schedule.swap_rate, training, tokens)
     examples, share = Examples(limit, tokens, swapper), own_share(training)
     console.print(
-        f"Pretraining ({settings.objective}) on {len(training):,} patients, {len(monitored):,} held out, "
+        f"Pretraining ({objective}) on {len(training):,} patients, {len(monitored):,} held out, "
         f"at most {limit} tokens at a time"
     )
 
@@ -102,9 +122,7 @@ def pretraining_job(histories: Histories, tokens: int, settings: Settings) -> Jo
         return schedule.mlm_weight * mlm_loss + schedule.order_weight * order_loss
 
     def loss(network: nn.Module, rows: Tensor) -> Tensor:
-        batch = examples.draw(share.select(rows))
-        with mixed_precision(rows.device):
-            outputs = network(*batch)
+        outputs = network(*examples.draw(share.select(rows)))
         return weighted(outputs.mlm_loss, outputs.order_loss)
 
     def measure(network: nn.Module) -> dict[str, float | None]:

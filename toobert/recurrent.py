@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from toobert.devices import send, take
 from toobert.histories import starts
 
 
@@ -22,9 +23,9 @@ class BiGRU(nn.Module):
             return summary
         # Packed order: every sequence's first step, longest sequence first, then the second steps, and so on.
         longest_first = counts.argsort(descending=True, stable=True)
-        running = torch.arange(int(counts.max()), device=counts.device)[:, None] < counts[longest_first]
+        running = torch.arange(int(counts.max()))[:, None] < counts[longest_first]
         step, rank = running.nonzero(as_tuple=True)
-        row, sizes = longest_first[rank], running.sum(1).cpu()
+        row, sizes = longest_first[rank], running.sum(1)
         first, steps_left = starts(counts)[row], counts[row] - 1 - step
         reading = torch.stack([first + step, first + steps_left])  # (directions, steps)
 
@@ -33,16 +34,18 @@ class BiGRU(nn.Module):
             states = run(vectors.to(summary.dtype), reading, sizes).transpose(0, 1).flatten(1)
         ends = (steps_left == 0).nonzero().flatten()
         last, highest = summary.chunk(2, dim=1)
-        last = last.index_copy(0, row[ends], states.index_select(0, ends))
+        last = last.index_copy(0, send(row[ends], states), take(states, ends))
         highest = highest.scatter_reduce(
-            0, row[:, None].expand_as(states), states, "amax", include_self=False
+            0, send(row[:, None], states).expand_as(states), states, "amax", include_self=False
         )
         return torch.cat([last, highest], dim=1)
 
     def library_states(self, vectors: Tensor, reading: Tensor, sizes: Tensor) -> Tensor:
         """(directions, steps, hidden), each direction in the order in which it read. cuDNN's way."""
-        forwards, backwards = self.gru(PackedSequence(vectors[reading[0]], sizes))[0].data.chunk(2, dim=1)
-        return torch.stack([forwards, backwards[reading[0].argsort()[reading[1]]]])
+        forwards, backwards = self.gru(PackedSequence(take(vectors, reading[0]), sizes))[0].data.chunk(
+            2, dim=1
+        )
+        return torch.stack([forwards, take(backwards, reading[0].argsort()[reading[1]])])
 
     def joint_states(self, vectors: Tensor, reading: Tensor, sizes: Tensor) -> Tensor:
         """The same states. On a CPU the time goes to dispatching, so both directions share each call."""
@@ -50,7 +53,7 @@ class BiGRU(nn.Module):
             torch.stack([getattr(self.gru, f"{name}_l0"), getattr(self.gru, f"{name}_l0_reverse")])
             for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
         )
-        inputs = vectors.index_select(0, reading.flatten()).unflatten(0, reading.shape)
+        inputs = take(vectors, reading).unflatten(0, reading.shape)
         projected = torch.baddbmm(input_bias[:, None], inputs, input_weight.mT)
         return _Recurrence.apply(projected, state_weight, state_bias, sizes.tolist())
 

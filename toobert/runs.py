@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,11 @@ from toobert.histories import Histories
 from toobert.inference import score
 from toobert.model import Classifier
 from toobert.pretraining import Pretrained, untrained
-from toobert.settings import Settings
+from toobert.settings import MAX_TOKENS, PLAIN_CODES, Settings
+from toobert.terms.formula import Term, blended, log_odds
 from toobert.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, PRETRAINED, FOLDS = "run.json", "pretrained.safetensors", "folds.safetensors"
 
 
@@ -39,21 +40,40 @@ class Record(Versioned):
     task: dict[str, Any] | None = None
     gives_risks: bool = False
     calibrations: list[Calibration] = []
+    network_share: float = 1.0
+    terms: list[list[Term]] = []
+
+    @property
+    def has_horizon(self) -> bool:
+        return self.task is not None and self.task["design"] == "fixed_horizon"
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One classifier a fold."""
+    """For each fold a classifier and, unless the settings leave them out, a list of terms."""
 
     vocabulary: Vocabulary
     settings: Settings
     networks: list[Classifier]
     calibrations: list[Calibration]
     gives_risks: bool
+    has_horizon: bool
+    network_share: float
+    terms: list[list[Term]]
+
+    @property
+    def tokens_read(self) -> int:
+        return MAX_TOKENS if self.terms else self.settings.model.tokens_read
 
     def logits(self, histories: Histories) -> np.ndarray:
         """(folds, patients), before calibration."""
-        return np.stack([score(network, histories) for network in self.networks])
+        logits = np.zeros((len(self.networks), len(histories)))
+        if self.network_share:
+            logits = np.stack([score(network, histories) for network in self.networks])
+        if not self.terms:
+            return logits
+        terms = log_odds(self.terms, histories.recent(self.tokens_read), self.vocabulary)
+        return blended(self.network_share, logits, terms)
 
     def scores(self, histories: Histories) -> np.ndarray:
         """The mean over the folds. These are risks only if `gives_risks`; otherwise they rank."""
@@ -83,7 +103,7 @@ def save_model(folder: Path, pretrained: Pretrained, record: Record, networks: l
     (folder / RECORD).write_text(record.model_dump_json(indent=2), encoding="utf-8")
     pretrained.vocabulary.write(folder)
     belongs_to = _identity(pretrained.vocabulary, record)
-    notes = {"belongs_to": belongs_to, "curves": pretrained.curves, "origin": pretrained.origin}
+    notes = {"belongs_to": belongs_to, "curves": pretrained.curves, "origins": pretrained.origins}
     save_tensors(folder / PRETRAINED, pretrained.network.state_dict(), notes)
     if networks:
         tensors: dict[str, Tensor] = {}
@@ -103,16 +123,21 @@ def read_record(folder: Path) -> Record:
                 f"{folder} has format version {found}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade ehrprep and toobert."
             )
-        return Record.model_validate_json(path.read_bytes())
+        record = Record.model_validate_json(path.read_bytes())
     except ValidationError:
         raise UserError(f"{path} is damaged. Copy it again, or train again.") from None
+    if found == 1:
+        # Its models read codes alone, and its settings do not say so.
+        record.settings = record.settings.changed(terms=False, model=PLAIN_CODES)
+    return record
 
 
 def load_pretrained(folder: Path) -> Pretrained:
     record, vocabulary, tensors, notes = _load(folder, PRETRAINED)
     network = untrained(vocabulary, record.settings).network
     network.load_state_dict(tensors)
-    return Pretrained(network, vocabulary, record.settings, notes["curves"], notes["origin"])
+    origins = notes["origins"] if record.format_version > 1 else [notes["origin"]]
+    return Pretrained(network, vocabulary, record.settings, notes["curves"], origins)
 
 
 def load_run(folder: Path) -> Run:
@@ -120,14 +145,24 @@ def load_run(folder: Path) -> Run:
         raise UserError(f"{folder} is only pretrained, so it cannot score patients. See toobert finetune.")
     record, vocabulary, tensors, _ = _load(folder, FOLDS)
     with seeded():
-        networks = [Classifier(len(vocabulary), record.settings.model).eval() for _ in record.calibrations]
+        networks = [Classifier(vocabulary, record.settings.model).eval() for _ in record.calibrations]
     for place, network in enumerate(networks):
         network.load_state_dict(under(str(place), tensors))
-    return Run(vocabulary, record.settings, networks, record.calibrations, record.gives_risks)
+    return Run(
+        vocabulary,
+        record.settings,
+        networks,
+        record.calibrations,
+        record.gives_risks,
+        record.has_horizon,
+        record.network_share,
+        record.terms,
+    )
 
 
 def _load(folder: Path, file: str) -> tuple[Record, Vocabulary, dict[str, Any], dict[str, Any]]:
-    record, vocabulary = read_record(folder), Vocabulary.read(folder)
+    record = read_record(folder)
+    vocabulary = Vocabulary.read(folder).for_model(record.settings.model)
     tensors, notes = load_tensors(folder / file)
     if notes["belongs_to"] != _identity(vocabulary, record):
         raise UserError(f"{folder / file} was not saved with this {RECORD} and vocabulary. Copy them again.")
@@ -138,4 +173,8 @@ def _identity(vocabulary: Vocabulary, record: Record) -> str:
     """Ties weights to what gives them their meaning. Settings that a later release adds do not change it."""
     model = record.settings.model
     calibrations = [(calibration.slope, calibration.intercept) for calibration in record.calibrations]
-    return digest(vocabulary.tokens, model.width, model.heads, model.depth, calibrations)
+    parts = [vocabulary.names, model.width, model.heads, model.depth, calibrations]
+    if record.format_version > 1:
+        inputs = model.time, model.repeats, record.has_horizon
+        parts += [inputs, record.network_share, [list(map(astuple, terms)) for terms in record.terms]]
+    return digest(*parts)

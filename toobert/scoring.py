@@ -14,6 +14,8 @@ from toobert.devices import choose_device
 from toobert.histories import Histories
 from toobert.inference import in_batches
 from toobert.model import mean_visit_vectors
+from toobert.patients import encode_and_count
+from toobert.progress import console
 from toobert.runs import load_pretrained, load_run, read_record
 from toobert.vocabulary import Vocabulary
 from toobert.workflow import Folder
@@ -27,7 +29,12 @@ def predict(
 ) -> pa.Table:
     """One row a patient. There is a `risk` column only if the run was calibrated to a fixed horizon."""
     model = load_run(Path(run))
-    patients, histories = _read_patients(Path(cohort), model.vocabulary, max_unknown)
+    patients, histories = _read_patients(Path(cohort), model.vocabulary, model.has_horizon, max_unknown)
+    ageless, sexless = int(histories.age.isnan().sum()), int((histories.sex == 0).sum())
+    if (ageless or sexless) and (model.terms or model.settings.model.time):
+        console.print(
+            f"The model reads age and sex. {ageless:,} patients have no age, and {sexless:,} no sex."
+        )
     for network in model.networks:
         network.to(choose_device(device))
     scores = pa.array(model.scores(histories))
@@ -41,12 +48,12 @@ def embed(
     """What the first fold's classifier reads or, from a model that is only pretrained, the mean visit."""
     if read_record(Path(run)).calibrations:
         model = load_run(Path(run))
-        patients, histories = _read_patients(Path(cohort), model.vocabulary, max_unknown)
+        patients, histories = _read_patients(Path(cohort), model.vocabulary, model.has_horizon, max_unknown)
         network = model.networks[0].to(choose_device(device))
         vectors = in_batches(network, network.summarise, histories)
     else:
         pretrained = load_pretrained(Path(run))
-        patients, histories = _read_patients(Path(cohort), pretrained.vocabulary, max_unknown)
+        patients, histories = _read_patients(Path(cohort), pretrained.vocabulary, False, max_unknown)
         encoder = pretrained.network.encoder.to(choose_device(device))
         recent = histories.recent(pretrained.settings.model.history_limit)
         vectors = in_batches(encoder, partial(mean_visit_vectors, encoder), recent)
@@ -71,11 +78,14 @@ def write_patients(table: pa.Table, out: Path) -> None:
         pq.write_table(table.replace_schema_metadata({MARK: b""}), draft)
 
 
-def _read_patients(cohort: Path, vocabulary: Vocabulary, max_unknown: float) -> tuple[pa.Table, Histories]:
+def _read_patients(
+    cohort: Path, vocabulary: Vocabulary, has_horizon: bool, max_unknown: float
+) -> tuple[pa.Table, Histories]:
     labelled = load_cohort(cohort).labelled()
     if not len(labelled):
         raise UserError(f"{cohort} holds no patient to score.")
-    histories, unknown = vocabulary.encode_and_count(labelled, max_unknown)
+    histories, unknown = encode_and_count(labelled, vocabulary, has_horizon, max_unknown)
+    known = histories.code_patient[histories.codes < len(vocabulary)].bincount(minlength=len(histories))
     patients = labelled.select(["patient_id", "split", "index_date", "label"])
-    patients = patients.append_column("known_tokens", pa.array(histories.code_counts.numpy()))
+    patients = patients.append_column("known_tokens", pa.array(known.numpy()))
     return patients.append_column("unknown_tokens", pa.array(unknown.numpy())), histories

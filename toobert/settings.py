@@ -22,6 +22,14 @@ class ModelSettings(_Section):
     dropout: float = Field(default=0.1, ge=0, le=0.9)
     history_limit: int = Field(default=512, ge=3, le=MAX_TOKENS)
     classifier_reads: Literal["visits", "tokens"] = "visits"
+    time: bool = True
+    hierarchy: bool = True
+    repeats: bool = False
+
+    @property
+    def tokens_read(self) -> int:
+        """Repeats that are left out do not count against `history_limit`."""
+        return self.history_limit if self.repeats else MAX_TOKENS
 
     def fits(self, other: "ModelSettings") -> bool:
         """Whether the two encoders can share weights."""
@@ -31,23 +39,27 @@ class ModelSettings(_Section):
 class Schedule(_Section):
     """The defaults are fine-tuning's."""
 
-    epochs: int = Field(default=5, ge=1)
-    patience: int = Field(default=3, ge=1)
+    epochs: int = Field(default=10, ge=1)
+    patience: int = Field(default=6, ge=1)
     batch_size: int = Field(default=128, ge=1)
     min_steps: int = Field(default=32, ge=1)
     learning_rate: float = Field(default=1e-2, gt=0, le=1)
     anneal: bool = True
     layer_decay: float = Field(default=0.9, gt=0, le=1)
     weight_decay: float = Field(default=1.0, ge=0, le=10)
+    # More patients need less decay, not more: a longer epoch spreads this many steps' worth over its own.
+    decay_steps: int = Field(default=48, ge=0)
     decoupled_weight_decay: bool = True
     # Adam moves a rare code as far as a common one, and so learns patients by heart. This damps that.
-    embedding_epsilon: float = Field(default=1e-3, gt=0, le=1)
+    embedding_epsilon: float = Field(default=1e-2, gt=0, le=1)
 
 
 class Pretraining(Schedule):
     epochs: int = Field(default=8, ge=1)
+    patience: int = Field(default=3, ge=1)
     layer_decay: float = Field(default=1.0, gt=0, le=1)
     weight_decay: float = Field(default=0.015, ge=0, le=10)
+    decay_steps: int = Field(default=0, ge=0)
     embedding_epsilon: float = Field(default=1e-8, gt=0, le=1)
     length_limit: int | None = Field(default=None, ge=3, le=MAX_TOKENS)
     swap_rate: float = Field(default=0.5, gt=0, le=1)
@@ -58,8 +70,9 @@ class Pretraining(Schedule):
 class Settings(_Section):
     seed: int = Field(default=0, ge=0, lt=2**32)
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    objective: Literal["mlm", "rcs", "ccs", "rvs", "cvs"] = "rvs"
+    objective: Literal["auto", "mlm", "rcs", "ccs", "rvs", "cvs"] = "auto"
     labels: Literal["all", "finetune"] = "all"
+    terms: bool = True
     model: ModelSettings = ModelSettings()
     pretraining: Pretraining = Pretraining()
     finetuning: Schedule = Schedule()
@@ -72,9 +85,11 @@ class Settings(_Section):
             raise invalid_fields("A setting", error) from None
 
 
+PLAIN_CODES = {"time": False, "hierarchy": False, "repeats": True}
 _PAPER_OPTIMISER = {
     "anneal": False,
     "weight_decay": 0.015,
+    "decay_steps": 0,
     "embedding_epsilon": 1e-8,
     "min_steps": 1,
     "decoupled_weight_decay": False,
@@ -84,8 +99,10 @@ _PAPER_OPTIMISER = {
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "paper": {
+        "objective": "rvs",
         "labels": "finetune",
-        "model": {"history_limit": 200, "classifier_reads": "tokens"},
+        "terms": False,
+        "model": {"history_limit": 200, "classifier_reads": "tokens", **PLAIN_CODES},
         "pretraining": _PAPER_OPTIMISER | {"learning_rate": 7e-5},
         "finetuning": _PAPER_OPTIMISER | {"learning_rate": 6e-5, "batch_size": 64},
     },

@@ -1,7 +1,7 @@
 """Examples for the trajectory-order objective: random or conditional swaps of codes or visits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -39,11 +39,11 @@ class Swapper:
         rows = self.can_swap(histories).nonzero().flatten()
         if not len(rows):
             return None
-        is_chosen = torch.rand(len(rows), device=rows.device) < 0.5
+        is_chosen = torch.rand(len(rows)) < 0.5
         parts = [histories.select(rows[~is_chosen])]
         if is_chosen.any():
             parts.append(self.swap(histories.select(rows[is_chosen])))
-        return Swapped(Histories.join(parts), torch.arange(len(rows), device=rows.device) >= len(parts[0]))
+        return Swapped(Histories.join(parts), torch.arange(len(rows)) >= len(parts[0]))
 
     def can_swap(self, histories: Histories) -> Tensor:
         return self._visit_pairs(VisitSets.of(histories).holds).flatten(1).any(1)
@@ -71,21 +71,20 @@ class Swapper:
             return torch.stack([earlier, later], dim=1) + row[:, None] * weights.shape[1]
 
         pairs = draw_pairs(weights, self._wanted(histories.visit_counts), claims, weights[:, 0].numel())
-        moved = histories.take_visits(_exchanged(histories.visit_counts, *pairs), histories.visit_counts)
-        return replace(histories, codes=moved.codes, visit_sizes=moved.visit_sizes)
+        return histories.with_contents_of(_exchanged(histories.visit_counts, *pairs))
 
     def _swap_codes(self, histories: Histories, sets: VisitSets) -> Histories:
         patients, visits, distinct = sets.holds.shape
-        counts, device = histories.code_counts, histories.codes.device
-        length, rows = int(counts.max()), torch.arange(patients, device=device)[:, None]
+        counts = histories.code_counts
+        length, rows = int(counts.max()), torch.arange(patients)[:, None]
         # Padding repeats the first code of the first visit, and may enter no visit.
-        present = torch.arange(length, device=device) < counts[:, None]
-        source = starts(counts)[:, None] + torch.arange(length, device=device) * present
+        present = torch.arange(length) < counts[:, None]
+        source = starts(counts)[:, None] + torch.arange(length) * present
         visit, code = histories.visit_number[histories.code_visit[source]], sets.local[source]
 
         # No code may enter a visit that holds it: real visits have no duplicates.
         may_enter = (1 - _by_place(sets.holds.mT, code)) * present[:, :, None]  # (patients, length, visits)
-        is_later = visit[:, None, :] > torch.arange(visits, device=device)[:, None]
+        is_later = visit[:, None, :] > torch.arange(visits)[:, None]
         weights = _by_place(may_enter.mT * is_later, visit).mul_(_by_place(may_enter.mT, visit).mT)
         if self.order is not None:
             among = self.order.among(sets.distinct).add_(EPSILON)
@@ -108,7 +107,7 @@ def draw_pairs(weights: Tensor, wanted: Tensor, claims: Claims, things: int) -> 
     distribution and can be done for many pairs at once. The first `rows * items` things are the items.
     """
     rows, items, _ = weights.shape
-    used = torch.zeros(things, dtype=torch.bool, device=weights.device)
+    used = torch.zeros(things, dtype=torch.bool)
     drawn = [wanted.new_empty(3, 0)]
     while wanted.any():
         free = (~used[: rows * items]).view(rows, items).to(weights.dtype)
@@ -120,9 +119,6 @@ def draw_pairs(weights: Tensor, wanted: Tensor, claims: Claims, things: int) -> 
         earlier = _draw(totals, int(tries.max()))[row, places(tries)]
         partners = weights.flatten(0, 1).index_select(0, row * items + earlier)
         later = _draw(partners.mul_(free.index_select(0, row)), 1).flatten()
-        # CUDA's running sums round in ways that can give a weight of zero a chance.
-        is_allowed = weights[row, earlier, later] > 0
-        row, earlier, later = row[is_allowed], earlier[is_allowed], later[is_allowed]
 
         needs = claims(row, earlier, later)
         kept = _first_come(needs, used).nonzero().flatten()
@@ -138,15 +134,15 @@ def draw_pairs(weights: Tensor, wanted: Tensor, claims: Claims, things: int) -> 
 def _draw(weights: Tensor, count: int) -> Tensor:
     """`torch.multinomial` with replacement, but faster, and content with a row of zeros."""
     running = weights.cumsum(1)
-    lots = 1 - torch.rand(len(weights), count, device=weights.device)
+    lots = 1 - torch.rand(len(weights), count)
     return torch.searchsorted(running, lots * running[:, -1:])
 
 
 def _first_come(needs: Tensor, used: Tensor) -> Tensor:
     """Which pairs get all that they need, if they are served one after another."""
-    used, served = used.clone(), torch.zeros(len(needs), dtype=torch.bool, device=needs.device)
-    first_in_line = torch.empty(len(used), dtype=torch.int64, device=needs.device)
-    waiting = torch.arange(len(needs), device=needs.device)
+    used, served = used.clone(), torch.zeros(len(needs), dtype=torch.bool)
+    first_in_line = torch.empty(len(used), dtype=torch.int64)
+    waiting = torch.arange(len(needs))
     while len(waiting := waiting[~used.take(needs.index_select(0, waiting)).any(1)]):
         needed = needs.index_select(0, waiting)
         turns = waiting[:, None].expand_as(needed)
@@ -159,12 +155,12 @@ def _first_come(needs: Tensor, used: Tensor) -> Tensor:
 
 def _by_place(values: Tensor, index: Tensor) -> Tensor:
     """Each row's `values[index]`: (rows, choices, width) and (rows, length) give (rows, length, width)."""
-    flat = index + values.shape[1] * torch.arange(len(index), device=index.device)[:, None]
+    flat = index + values.shape[1] * torch.arange(len(index))[:, None]
     return values.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, index.shape)
 
 
 def _exchanged(counts: Tensor, row: Tensor, earlier: Tensor, later: Tensor) -> Tensor:
     """Where each item of rows laid end to end comes from, once the pairs have changed places."""
-    source, first = torch.arange(int(counts.sum()), device=counts.device), starts(counts)[row]
+    source, first = torch.arange(int(counts.sum())), starts(counts)[row]
     source[first + earlier], source[first + later] = first + later, first + earlier
     return source

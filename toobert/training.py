@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ehrcommon.errors import UserError
 from toobert.checkpoints import DamagedFile, load_tensors, prefixed, save_tensors, under
-from toobert.devices import rank_and_processes, seeded
+from toobert.devices import mixed_precision, rank_and_processes, seeded
 from toobert.histories import batches_by_length
 from toobert.model import layers_from_top
 from toobert.progress import console, describe, progress_bar
@@ -88,7 +88,9 @@ def make_optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Adam:
 def train_epoch(network: nn.Module, optimiser: torch.optim.Optimizer, job: Job, epoch: int) -> float:
     steps = _steps_an_epoch(len(job.lengths), job.schedule)
     batches = batches_by_length(job.lengths, steps, shuffle=True)
-    total = torch.zeros((), device=job.lengths.device)
+    device = next(network.parameters()).device
+    total = torch.zeros((), device=device)
+    decay = job.schedule.weight_decay * min(1, (job.schedule.decay_steps or steps) / steps)
     network.train()
     with progress_bar() as bar:
         description = f"{job.title}, epoch {epoch} of at most {job.schedule.epochs}"
@@ -96,7 +98,9 @@ def train_epoch(network: nn.Module, optimiser: torch.optim.Optimizer, job: Job, 
             done = (step + 0.5) / (steps * job.schedule.epochs)
             for group in optimiser.param_groups:
                 group["lr"] = group["peak_rate"] * (_annealing(done) if job.schedule.anneal else 1)
-            loss = job.loss(network, rows)
+                group["weight_decay"] = decay
+            with mixed_precision(device):
+                loss = job.loss(network, rows)
             optimiser.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM, foreach=True)

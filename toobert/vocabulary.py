@@ -1,7 +1,9 @@
 """Tokens and their ids."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,30 +12,44 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
-from ehrcommon.agreed import MAX_UNKNOWN_SHARE
 from ehrcommon.cohort_format import read_table
 from ehrcommon.errors import UserError
-from toobert.histories import FIRST_CODE, SPECIAL_TOKENS, Histories
-from toobert.progress import console
+from toobert.hierarchy import parents
+from toobert.histories import FIRST_CODE, PAD, SPECIAL_TOKENS
+from toobert.settings import ModelSettings
+
+COMMONEST_FIRST = [("count", "descending"), ("code", "ascending")]
 
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """Ids go to the special tokens, then to the codes, commonest first."""
+    """Ids go to the special tokens, then to the codes, commonest first, then to the codes' parents."""
 
     table: pa.Table
+    has_parents: bool = False
 
     @classmethod
     def read(cls, folder: Path) -> "Vocabulary":
         table = read_table(folder, "vocabulary")
         if not len(table) or len(table["code"].unique()) < len(table):
             raise UserError(f"The vocabulary of {folder} is empty or repeats a code. Run ehrprep validate.")
-        return cls(table.sort_by([("count", "descending"), ("code", "ascending")]))
+        return cls(table.sort_by(COMMONEST_FIRST))
 
     def write(self, folder: Path) -> None:
         pq.write_table(self.table, folder / "vocabulary.parquet")
 
+    def for_model(self, settings: ModelSettings) -> "Vocabulary":
+        return replace(self, has_parents=settings.hierarchy)
+
+    def with_tokens_of(self, other: "Vocabulary") -> "Vocabulary":
+        """Those that only `other` has get a count of 0."""
+        added = other.table.filter(~pc.field("code").isin(self.table["code"]))
+        count = added.schema.get_field_index("count")
+        added = added.set_column(count, added.field(count), pc.multiply(added["count"], 0))
+        return replace(self, table=pa.concat_tables([self.table, added]).sort_by(COMMONEST_FIRST))
+
     def __len__(self) -> int:
+        """Without the parents, which a model reads but never predicts."""
         return FIRST_CODE + len(self.table)
 
     @cached_property
@@ -41,33 +57,31 @@ class Vocabulary:
         return [*SPECIAL_TOKENS, *self.table["code"].to_pylist()]
 
     @cached_property
+    def names(self) -> list[str]:
+        """Of every id."""
+        groups = {parent for token in self.tokens for parent in parents(token)} if self.has_parents else ()
+        return [*self.tokens, *sorted(groups)]
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names)}
+
+    @cached_property
     def descriptions(self) -> list[str | None]:
-        return [None] * FIRST_CODE + self.table["description"].to_pylist()
+        groups = len(self.names) - len(self)
+        return [*[None] * FIRST_CODE, *self.table["description"].to_pylist(), *[None] * groups]
 
-    def encode(self, patients: pa.Table, max_unknown: float = MAX_UNKNOWN_SHARE) -> Histories:
-        """Matches `visit_codes` by name, and drops the tokens that are not in this vocabulary."""
-        return self.encode_and_count(patients, max_unknown)[0]
+    @cached_property
+    def lineage(self) -> Tensor:
+        """A row for each id: itself and its parents, filled up with PAD."""
+        rows = [dict.fromkeys([place, *self._known_parents(name)]) for place, name in enumerate(self.names)]
+        return torch.tensor(list(zip_longest(*rows, fillvalue=PAD))).T.contiguous()
 
-    def encode_and_count(self, patients: pa.Table, max_unknown: float) -> tuple[Histories, Tensor]:
-        """Also gives each patient's number of unknown tokens."""
-        visits = pc.list_flatten(patients["visit_codes"])
-        found = pc.index_in(pc.list_flatten(visits), value_set=self.table["code"])
-        if found.null_count > max_unknown * len(found):
-            raise UserError(
-                f"{found.null_count / len(found):.0%} of the cohort's tokens ({found.null_count:,} of "
-                f"{len(found):,}) are not in the model's vocabulary, and at most {max_unknown:.0%} may be. "
-                "Use a model that was trained on the same kind of source and coding."
-            )
-        if found.null_count:
-            console.print(
-                f"Left out {found.null_count:,} of {len(found):,} tokens: the model does not know them."
-            )
-        ids = _tensor(found.fill_null(-1)) + FIRST_CODE
-        sizes, counts = (_tensor(pc.list_value_length(lists)) for lists in (visits, patients["visit_codes"]))
-        whole = Histories(ids, sizes, counts)
-        known = whole.keep_codes(ids >= FIRST_CODE) if found.null_count else whole
-        return known.with_codes(known.codes), whole.code_counts - known.code_counts
+    def read_as(self, tokens: pa.Array | pa.ChunkedArray) -> Tensor:
+        """Each token's id, or else its nearest parent's, or else PAD."""
+        distinct = pc.unique(tokens)
+        ids = [self.ids.get(token) or next(self._known_parents(token), PAD) for token in distinct.to_pylist()]
+        return torch.tensor(ids, dtype=torch.int64)[torch.tensor(pc.index_in(tokens, distinct).to_numpy())]
 
-
-def _tensor(column: pa.ChunkedArray) -> Tensor:
-    return torch.tensor(column.to_numpy(), dtype=torch.int64)
+    def _known_parents(self, name: str) -> Iterator[int]:
+        return (self.ids[parent] for parent in parents(name) if parent in self.ids)

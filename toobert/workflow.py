@@ -31,7 +31,7 @@ def train(
     study = _open_study(source, settings)
     with _writing(Path(out), "run") as (draft, work):
         pretrained = pretraining.pretrain(source, settings, work)
-        return _finetune_and_report(study, pretrained, settings, draft, work, hide_up_to)
+        return _finetune_and_report(study, pretrained, pretrained.settings, draft, work, hide_up_to)
 
 
 def pretrain(
@@ -40,13 +40,13 @@ def pretrain(
     """`start` is an earlier model whose weights to begin from."""
     settings, source = settings or Settings(), load_cohort(Path(cohort))
     earlier = load_pretrained(Path(start)) if start else None
-    source.check_unseen_by(earlier.origin if earlier else None)
+    source.check_unseen_by(earlier.origins if earlier else ())
     with process_group(choose_device(settings.device)):
         if rank_and_processes()[0]:
             return pretraining.pretrain(source, settings, checkpoints_beside(Path(out)), earlier)
         with _writing(Path(out), "pretrained model") as (draft, work):
             pretrained = pretraining.pretrain(source, settings, work, earlier)
-            save_model(draft, pretrained, Record(settings=settings), [])
+            save_model(draft, pretrained, Record(settings=pretrained.settings), [])
     return pretrained
 
 
@@ -55,10 +55,11 @@ def finetune(
 ) -> dict[str, Any]:
     """By default with the pretrained model's settings. Returns the content of metrics.json."""
     source, model = load_cohort(Path(cohort)), load_pretrained(Path(pretrained))
-    source.check_unseen_by(model.origin)
+    source.check_unseen_by(model.origins)
     settled = {"objective": model.settings.objective, "pretraining": model.settings.pretraining}
     settings = (settings or inherited_settings(Path(pretrained))).model_copy(update=settled)
     study = _open_study(source, settings)
+    model = model.carried_to(source.vocabulary.with_tokens_of(model.vocabulary), settings)
     with _writing(Path(out), "run") as (draft, work):
         return _finetune_and_report(study, model, settings, draft, work, hide_up_to)
 
@@ -95,16 +96,29 @@ def _finetune_and_report(
     from toobert import finetuning
     from toobert.baselines.linear import logistic_regression
     from toobert.evaluation.report import write_evaluation
+    from toobert.terms.blending import blend, find_terms
 
     result = finetuning.finetune(study, pretrained, settings, work)
+    models, share, terms = {"toobert": result.logits}, 1.0, None
+    if settings.terms:
+        console.print("Searching for terms")
+        terms = find_terms(study, pretrained.vocabulary)
+        share, blended = blend(result.logits, terms.logits)
+        models = {"toobert": blended, "transformer": result.logits, "terms": terms.logits}
     record = Record(
         settings=settings,
         task=study.manifest["task"],
         gives_risks=study.gives_risks and all(len(study.held_out(fold)) for fold in study.folds),
-        calibrations=result.calibrations,
+        calibrations=models["toobert"].calibrations,
+        network_share=share,
+        terms=terms.formulas if terms else [],
     )
     save_model(draft, pretrained, record, result.networks)
     console.print("Fitting logistic regression to compare with, and writing the report")
-    scores = {"toobert": result.test_scores, "logistic_regression": logistic_regression(study)}
+    scores = {name: logits.test_scores for name, logits in models.items()}
+    scores["logistic_regression"] = logistic_regression(study)
     predictions = pa.concat_tables(study.predictions(*model) for model in scores.items())
-    return write_evaluation(draft, study, predictions, pretrained.curves + result.curves, hide_up_to)
+    blending = {"network_share": share, "terms": terms.agreed} if terms else None
+    return write_evaluation(
+        draft, study, predictions, pretrained.curves + result.curves, hide_up_to, blending
+    )

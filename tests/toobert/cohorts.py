@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from ehrcommon.cohort_format import schema
 from toobert.histories import Histories
+from toobert.vocabulary import Vocabulary
 
 CODES = [f"ICD10/A{number:03}" for number in range(40)]
 RISK_CODES = ["ICD10/R001", "ATC/R01A"]
@@ -21,11 +22,25 @@ PATIENTS = st.lists(st.lists(_VISIT, min_size=1, max_size=6), min_size=1, max_si
 
 
 def histories_of(patients):
-    """From nested lists: patients, visits, code ids."""
+    """From nested lists: patients, visits, code ids. Gaps, ages and sexes are random, and tell nothing."""
     visits = [sorted(visit) for patient in patients for visit in patient]
     flat = [code for visit in visits for code in visit]
     columns = flat, [len(visit) for visit in visits], [len(patient) for patient in patients]
-    return Histories(*(torch.tensor(column, dtype=torch.int64) for column in columns))
+    random = np.random.default_rng(0)
+    days = [day for patient in patients for day in random.integers(1, 400, len(patient)).cumsum()[::-1]]
+    facts = days, random.uniform(40, 80, len(patients)), random.integers(-1, 2, len(patients))
+    return Histories(
+        *(torch.tensor(column, dtype=torch.int64) for column in columns),
+        *(torch.tensor(np.array(column), dtype=torch.float32) for column in facts),
+    )
+
+
+def vocabulary_of(tokens, has_parents=True):
+    """The codes with ids from 4 to `tokens`, in families of ten."""
+    codes = [f"ICD10/A{number:03}" for number in range(tokens - 4)]
+    return Vocabulary(
+        pa.table({"code": codes, "description": pa.nulls(len(codes), pa.string())}), has_parents
+    )
 
 
 def as_lists(histories):
@@ -73,6 +88,9 @@ def write_cohort(folder, patients=300, seed=0, design="next_visit", purpose="tra
     rows = [_patient(number, random, design) for number in range(patients)]
     if edit:
         edit(rows)
+        for row in rows:
+            for name in ("visit_dates", "visit_ages"):
+                row[name] = (row[name][:1] * len(row["visit_codes"]) + row[name])[-len(row["visit_codes"]) :]
     tuning = [row for row in rows if row["split"] == "finetune"]
     for place, row in enumerate(sorted(tuning, key=lambda row: (str(row["label"]), row["patient_id"]))):
         row["fold"] = place % 5

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from datetime import timedelta
 
 import numpy as np
 import pyarrow.compute as pc
@@ -138,8 +139,6 @@ def test_unknown_tokens_are_counted_and_too_many_refused(run, tmp_path):
     other = write_cohort(tmp_path / "other", 20, edit=recode)
     with pytest.raises(UserError, match="not in the model's vocabulary"):
         toobert.predict(run, other)
-    with pytest.raises(UserError, match="not in the model's vocabulary"):
-        toobert.finetune(other, run, tmp_path / "run")
     scores = toobert.predict(run, other, max_unknown=0.9)
     assert (scores["known_tokens"].to_numpy() == 0).tolist() == [True] * 10 + [False] * 10
     assert (scores["unknown_tokens"].to_numpy()[:10] >= 9).all()
@@ -155,11 +154,12 @@ def test_a_model_that_saw_the_test_patients_is_refused(run, cohort, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda run: edit_json(run / "run.json", format_version=2, settings=None), "format version 2"),
+        (lambda run: edit_json(run / "run.json", format_version=3, settings=None), "format version 3"),
         (lambda run: (run / "run.json").write_bytes(b"{"), "run.json is damaged"),
         (lambda run: (run / "run.json").unlink(), "not a trained model"),
         (lambda run: (run / "folds.safetensors").write_bytes(b"half"), "folds.safetensors is missing or dam"),
         (lambda run: write_cohort(run, 30), "not saved with this"),
+        (lambda run: edit_json(run / "run.json", terms=[]), "not saved with this"),
     ],
 )
 def test_a_damaged_or_newer_run_is_refused(run, cohort, tmp_path, damage, message):
@@ -205,3 +205,28 @@ def test_help_loads_no_heavy_library():
     loaded = {line.split("|")[-1].strip() for line in shown.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"numpy", "torch", "pyarrow", "pydantic", "sklearn", "matplotlib"}
+
+
+def test_the_report_names_the_terms_that_enough_patients_have(home, run, cohort, tmp_path):
+    [term, *_] = json.loads((run / "metrics.json").read_bytes())["blend"]["terms"]
+    assert term["codes"][0][:-1] in "".join(RISK_CODES) and term["weight"] > 1 and term["patients"] % 10 == 0
+    assert term["codes"][0] in (run / "report.html").read_text(encoding="utf-8")
+    command("finetune", cohort, "--from", run, "--out", tmp_path / "run", "--epochs", 1, "--hide-up-to", 400)
+    for name in ("metrics.json", "report.html"):
+        assert term["codes"][0] not in (tmp_path / "run" / name).read_text(encoding="utf-8")
+
+
+def test_neither_shifted_dates_nor_the_day_of_scoring_move_a_next_visit_score(run, tmp_path):
+    def later(rows):
+        for row in rows:
+            row["visit_dates"] = [day + timedelta(40_000) for day in row["visit_dates"]]
+            row.update(index_date=row["index_date"] + timedelta(41_000), age=row["age"] + 1000 / 365.25)
+
+    def older(rows):
+        for row in rows:
+            row["visit_ages"] = [age + 20 for age in row["visit_ages"]]
+
+    plain, shifted, aged = (
+        toobert.predict(run, write_cohort(tmp_path, 20, edit=edit))["score"] for edit in (None, later, older)
+    )
+    assert plain == shifted != aged

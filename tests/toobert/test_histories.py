@@ -1,19 +1,17 @@
 from collections import Counter
 
-import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ehrcommon.errors import UserError
 from tests.toobert.cohorts import PATIENTS, as_lists, histories_of
 from toobert.devices import seeded
 from toobert.encoder import lay_out
 from toobert.histories import CLS, FIRST_CODE, MASK, PAD, SEP, batches_by_length
 from toobert.masking import mask_codes
 from toobert.pretraining import length_limit
-from toobert.vocabulary import Vocabulary
+from toobert.settings import Pretraining
 
 
 def length(visits):
@@ -21,14 +19,14 @@ def length(visits):
 
 
 def test_tokens_are_laid_out_visit_by_visit():
-    ids, visits = lay_out(histories_of([[[5, 6], [7]], [], [[8]]]))
+    ids, visits, _ = lay_out(histories_of([[[5, 6], [7]], [], [[8]]]))
     assert ids.tolist() == [[CLS, 5, 6, SEP, 7, SEP], [CLS, *[PAD] * 5], [CLS, 8, SEP, *[PAD] * 3]]
     assert visits.tolist() == [[0, 1, 1, 1, 2, 2], [0] * 6, [0, 1, 1, 0, 0, 0]]
 
 
 @pytest.mark.parametrize("cut", ["recent", "random_window"])
 def test_a_visit_of_twenty_codes_obeys_a_limit_of_eight(cut):
-    ids, _ = lay_out(getattr(histories_of([[range(10, 30)]]), cut)(8))
+    ids = lay_out(getattr(histories_of([[range(10, 30)]]), cut)(8)).ids
     assert ids.shape == (1, 8)
     assert (ids[0, 0], ids[0, -1]) == (CLS, SEP)
 
@@ -52,7 +50,9 @@ def test_windows_are_full_and_start_anywhere_equally_often():
 
 
 def test_the_length_limit_is_the_quantile():
-    assert length_limit(histories_of([[range(10, 10 + size)] for size in range(1, 11)])) == 7 + 2
+    assert (
+        length_limit(histories_of([[range(10, 10 + size)] for size in range(1, 11)]), Pretraining()) == 7 + 2
+    )
 
 
 def test_batches_hold_every_row_once_with_little_padding():
@@ -77,11 +77,27 @@ def test_masking_follows_the_shares_and_spares_special_tokens():
     assert shown.min() == MASK
 
 
-def test_tokens_are_matched_by_name_and_unknown_ones_counted():
-    vocabulary = Vocabulary(pa.table({"code": ["B", "A"]}))
-    patients = pa.table({"visit_codes": [[["A", "B"], ["X"], ["A", "X"]], [["Y"]]]})
-    histories, unknown = vocabulary.encode_and_count(patients, max_unknown=0.5)
-    assert as_lists(histories) == [[[4, 5], [5]], []]
-    assert unknown.tolist() == [2, 1]
-    with pytest.raises(UserError, match=r"50% of the cohort's tokens \(3 of 6\)"):
-        vocabulary.encode(patients)
+@settings(max_examples=40)
+@given(PATIENTS)
+def test_without_repeats_each_code_stays_in_its_latest_visit_with_that_visits_time(patients):
+    histories, plain = histories_of(patients), []
+    days = iter(histories.days_before.tolist())
+    for visits in patients:
+        kept = [
+            (sorted(set(visit).difference(*visits[place + 1 :])), next(days))
+            for place, visit in enumerate(visits)
+        ]
+        plain.append([(codes, day) for codes, day in kept if codes])
+    found = histories.without_repeats()
+    assert as_lists(found) == [[codes for codes, _ in visits] for visits in plain]
+    assert found.days_before.tolist() == [day for visits in plain for _, day in visits]
+
+
+def test_a_window_does_not_tell_how_long_the_record_goes_on():
+    whole = histories_of([[[code] for code in range(10, 16)]]).select(torch.zeros(50, dtype=torch.int64))
+    with seeded():
+        windows = whole.random_window(7)
+    original = whole.days_before[windows.codes - 10].view(50, 3)
+    assert len(original[:, -1].unique()) == 4
+    assert torch.equal(windows.days_before.view(50, 3), original - original[:, -1:])
+    torch.testing.assert_close(windows.age, whole.age - original[:, -1] / 365.25)

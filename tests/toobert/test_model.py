@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from benchmarks.pretraining import plain_encoding, plain_layer, plain_mlm_loss
-from tests.toobert.cohorts import histories_of
+from tests.toobert.cohorts import histories_of, vocabulary_of
 from toobert import code_loss
 from toobert.devices import seeded
 from toobert.encoder import Dropout, lay_out
@@ -16,9 +16,11 @@ from toobert.pretraining import Examples
 from toobert.recurrent import BiGRU
 from toobert.settings import ModelSettings, resolve_settings
 from toobert.swaps import Swapper
+from toobert.timing import patient_facts
 from toobert.training import make_optimiser
 
 TOKENS = 50
+VOCABULARY = vocabulary_of(TOKENS)
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +39,12 @@ def histories():
     return histories_of([[visit() for _ in range(random.integers(1, 9))] for _ in range(24)])
 
 
+def with_time(network):
+    """Its weights start at zero, where a wrong use of them would not show."""
+    torch.nn.init.normal_(network.encoder.embedding.time, std=0.3)
+    return network
+
+
 def plain_summary(reader, sequences):
     states, last = reader.gru(pack_sequence(sequences, enforce_sorted=False))
     return torch.cat([*last, torch.stack([steps.amax(0) for steps in unpack_sequence(states)])], dim=1)
@@ -46,9 +54,9 @@ def plain_visits(encoder, histories):
     tokens = lay_out(histories)
     inputs = plain_encoding(encoder, tokens, layers=-1)
     members = F.one_hot(tokens.visits)[:, :, 1:].mT.double()
-    slots = encoder.embedding.slots(members.shape[1] + 1)
-    sums = members @ (inputs - slots[tokens.visits])
-    queries = slots[1:] + sums / members.sum(2, keepdim=True).clamp(min=1).sqrt()
+    slots = encoder.embedding.slots(histories)
+    sums = members @ (inputs - slots[torch.arange(len(slots))[:, None], tokens.visits])
+    queries = slots[:, 1:] + sums / members.sum(2, keepdim=True).clamp(min=1).sqrt()
     outputs = plain_layer(encoder.stack[-1], queries, inputs, tokens.ids != PAD)
     return [row[:count] for row, count in zip(outputs, histories.visit_counts, strict=True)]
 
@@ -64,7 +72,7 @@ def assert_same_loss_and_gradients(network, fast, plain):
 @pytest.mark.parametrize("objective", ["rcs", "cvs"])
 def test_fast_pretraining_equals_a_plain_padded_model(histories, objective, depth, monkeypatch):
     monkeypatch.setattr(code_loss, "LOGITS_AT_ONCE", 1)
-    network = Pretrainer(TOKENS, ModelSettings(depth=depth, dropout=0)).double()
+    network = with_time(Pretrainer(VOCABULARY, ModelSettings(depth=depth, dropout=0))).double()
     swapper = Swapper.for_objective(objective, 0.5, histories, TOKENS)
     masked, swapped = Examples(60, TOKENS, swapper).draw(histories)
     assert len(masked.targets) > code_loss.FEWEST_ROWS
@@ -82,13 +90,16 @@ def test_fast_pretraining_equals_a_plain_padded_model(histories, objective, dept
 
 @pytest.mark.parametrize("reads", ["visits", "tokens"])
 def test_the_fast_classifier_equals_a_plain_padded_one(histories, reads):
-    network = Classifier(TOKENS, ModelSettings(dropout=0, classifier_reads=reads)).double()
+    network = with_time(
+        Classifier(VOCABULARY, ModelSettings(dropout=0, classifier_reads=reads, repeats=True))
+    ).double()
     padded = plain_encoding(network.encoder, lay_out(histories))
     sequences = {
         "tokens": [row[:length] for row, length in zip(padded, histories.lengths, strict=True)],
         "visits": plain_visits(network.encoder, histories),
     }
-    plain = network.output(network.head(plain_summary(network.reader, sequences[reads])))
+    plain = network.output(network.head(plain_summary(network.reader, sequences[reads]))).flatten()
+    plain = plain + patient_facts(histories).double() @ network.fact_weights
     assert_same_loss_and_gradients(network, network(histories).square().sum(), plain.square().sum())
 
 
@@ -101,7 +112,7 @@ def test_the_gru_path_for_cuda_gives_the_same_summary(monkeypatch):
 
 def test_mixed_precision_stays_close_to_float32(histories, monkeypatch):
     """Runs the branches that CUDA takes, under the CPU's autocast."""
-    network = Pretrainer(TOKENS, ModelSettings(depth=2, dropout=0))
+    network = Pretrainer(VOCABULARY, ModelSettings(depth=2, dropout=0))
     batch = Examples(60, TOKENS, Swapper(True, 0.5, None)).draw(histories)
     expected = network(*batch)
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
@@ -114,7 +125,7 @@ def test_mixed_precision_stays_close_to_float32(histories, monkeypatch):
 
 @pytest.mark.parametrize("reads", ["visits", "tokens"])
 def test_a_score_does_not_depend_on_the_batch(histories, reads):
-    network = Classifier(TOKENS, ModelSettings(classifier_reads=reads, history_limit=40))
+    network = with_time(Classifier(VOCABULARY, ModelSettings(classifier_reads=reads, history_limit=40)))
     histories = histories.keep_codes(histories.code_patient != 3)
     alone = [score(network, histories.select(np.array([row])))[0] for row in range(len(histories))]
     assert score(network, histories) == pytest.approx(alone, abs=1e-6)
@@ -122,10 +133,10 @@ def test_a_score_does_not_depend_on_the_batch(histories, reads):
 
 
 def test_attention_equals_the_textbook_formula(histories):
-    encoder = Pretrainer(TOKENS, ModelSettings()).encoder.eval()
+    encoder = Pretrainer(VOCABULARY, ModelSettings()).encoder.eval()
     patient = histories.select(np.array([2]))
     weights, ids, _ = encoder.attention(patient)
-    inputs, layer = encoder.embedding(lay_out(patient))[0], encoder.stack[0]
+    inputs, layer = encoder.embedding(lay_out(patient), encoder.embedding.slots(patient))[0], encoder.stack[0]
     queries, keys = (project(inputs).view(len(ids), 5, 36) for project in (layer.query, layer.key))
     torch.testing.assert_close(weights, (torch.einsum("qhw,khw->hqk", queries, keys) / 6).softmax(2))
 
@@ -138,7 +149,8 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 
 def test_the_paper_preset_has_the_papers_size_and_rates():
     settings = resolve_settings("paper")
-    classifier, pretrainer = Classifier(2300, settings.model), Pretrainer(2300, settings.model)
+    vocabulary = vocabulary_of(2300).for_model(settings.model)
+    classifier, pretrainer = Classifier(vocabulary, settings.model), Pretrainer(vocabulary, settings.model)
     classifier.encoder = pretrainer.encoder
     assert 250_000 < sum(map(torch.numel, {*classifier.parameters(), *pretrainer.parameters()})) < 350_000
     groups = make_optimiser(classifier, settings.finetuning).param_groups

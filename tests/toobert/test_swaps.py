@@ -14,6 +14,7 @@ from toobert.encoder import lay_out
 from toobert.histories import SEP
 from toobert.order import OrderStatistics
 from toobert.swaps import Swapper
+from toobert.timing import visit_facts
 
 METHODS = ["rcs", "ccs", "rvs", "cvs"]
 POPULATION = [[[4], [6], [9]]] * 6 + [[[5, 7], [8]]] * 3 + [[[8], [5]], [[9], [7], [4]]]
@@ -119,6 +120,7 @@ def test_a_swap_changes_the_order_and_leaves_no_other_trace(method, patients, ra
         )
         assert not swapping.swaps_visits or sorted(after) == sorted(before)
     assert torch.equal(swapped.lengths, histories.lengths)
+    assert torch.equal(visit_facts(swapped), visit_facts(histories))
     assert swapping.swaps_visits or torch.equal(lay_out(swapped).ids == SEP, lay_out(histories).ids == SEP)
 
 

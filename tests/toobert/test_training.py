@@ -15,7 +15,7 @@ from torch import nn
 import toobert
 from benchmarks import pretraining as benchmark
 from ehrcommon.errors import UserError
-from tests.toobert.cohorts import CODES, histories_of, write_cohort
+from tests.toobert.cohorts import CODES, histories_of, vocabulary_of, write_cohort
 from toobert import pretraining, training
 from toobert.checkpoints import load_tensors
 from toobert.cohort import load_cohort
@@ -23,6 +23,7 @@ from toobert.devices import seeded
 from toobert.evaluation.study import Study
 from toobert.finetuning import fit_folds
 from toobert.model import Pretrainer
+from toobert.patients import encode
 from toobert.pretraining import pretrain, pretraining_job
 from toobert.runs import checkpoints_beside, load_pretrained
 from toobert.settings import Schedule, Settings
@@ -62,7 +63,7 @@ def order_accuracy(objective, patients, tmp_path):
     schedule = {"epochs": 2, "swap_rate": 0.6, "length_limit": 24, "batch_size": 48, "mlm_weight": 0.1}
     settings = Settings().changed(objective=objective, pretraining=schedule)
     with seeded():
-        network = Pretrainer(44, settings.model)
+        network = Pretrainer(vocabulary_of(44), settings.model)
         job = pretraining_job(histories_of(patients[2000:]), 44, settings)
         fit(network, job, tmp_path / "checkpoint")
         unseen = histories_of(patients[:2000])
@@ -129,7 +130,7 @@ class OneRisk(nn.Module):
 def test_training_is_weighted_for_censoring(tmp_path):
     cohort = write_cohort(tmp_path / "cohort", 1000, design="fixed_horizon")
     study = replace(Study.open(cohort), folds=[0])
-    histories = load_cohort(cohort).vocabulary.encode(study.labelled)
+    histories = encode(study.labelled, load_cohort(cohort).vocabulary, has_horizon=True)
     schedule = Schedule(epochs=1, min_steps=200, learning_rate=0.03, weight_decay=0)
     [network] = fit_folds("one", OneRisk, study, histories, schedule, QUICK, tmp_path).networks
     labels, weights = study.labels[study.training(0)], study.weights[study.training(0)]
@@ -225,7 +226,7 @@ def test_a_tiny_cohort_trains_and_reports_an_undefined_auc(patients, tmp_path):
     scores = toobert.predict(tmp_path / "run", tmp_path / "cohort")["score"].to_numpy()
     assert len(scores) == patients
     assert np.isfinite(scores).all()
-    assert len(pq.read_table(tmp_path / "run" / "predictions.parquet")) == (4 if patients == 12 else 0)
+    assert len(pq.read_table(tmp_path / "run" / "predictions.parquet")) == (8 if patients == 12 else 0)
 
 
 def test_each_process_gets_its_own_equal_share(monkeypatch):
@@ -279,3 +280,27 @@ def test_train_refuses_torchrun(cohort, tmp_path, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(UserError, match="Only toobert pretrain"):
         toobert.train(cohort, tmp_path / "run")
+
+
+@pytest.mark.parametrize(("visits", "objective"), [(3, "ccs"), (200, "rvs")])
+def test_the_default_objective_follows_the_length_of_the_records(visits, objective, tmp_path):
+    def edit(rows):
+        for row in rows:
+            row["visit_codes"] = [CODES[visit % 30 :][:2] for visit in range(visits)]
+
+    cohort = write_cohort(tmp_path / "cohort", 10, edit=edit)
+    toobert.pretrain(cohort, tmp_path / "model", Settings().changed(pretraining={"epochs": 1}))
+    assert load_pretrained(tmp_path / "model").settings.objective == objective
+
+
+@pytest.mark.parametrize(("steps", "decaying"), [(4, 4), (8, 8), (32, 8)])
+def test_a_long_epoch_decays_the_weights_no_more_than_a_short_one(steps, decaying, tmp_path):
+    network = nn.Linear(1, 1)
+    start = network.bias.item()
+    schedule = Schedule(epochs=1, batch_size=1, min_steps=1, anneal=False, decay_steps=8)
+    fit(
+        network,
+        Job("", torch.ones(steps), lambda network, _: 0 * network.bias.sum(), None, schedule, (0,)),
+        tmp_path / "c",
+    )
+    assert network.bias.item() / start == pytest.approx(0.99**decaying, abs=1e-3)

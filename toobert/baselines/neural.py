@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from toobert.devices import send
 from toobert.histories import Histories
 from toobert.recurrent import BiGRU
 from toobert.settings import ModelSettings
@@ -27,7 +28,7 @@ class Perceptron(nn.Module):
     def forward(self, histories: Histories) -> Tensor:
         cells = histories.code_patient * self.tokens + histories.codes
         counts = torch.bincount(cells, minlength=len(histories) * self.tokens).view(-1, self.tokens)
-        return self.layers(counts.float().log1p()).flatten()
+        return self.layers(send(counts.float().log1p(), next(self.parameters()))).flatten()
 
 
 class Recurrent(nn.Module):
@@ -43,5 +44,7 @@ class Recurrent(nn.Module):
 
     def forward(self, histories: Histories) -> Tensor:
         histories = histories.recent(self.limit)
-        visits = self.visits(histories.codes, histories.first_codes)
+        visits = self.visits(
+            send(histories.codes, self.visits.weight), send(histories.first_codes, self.visits.weight)
+        )
         return self.head(self.reader(visits, histories.visit_counts)).flatten()

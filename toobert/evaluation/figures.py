@@ -15,12 +15,14 @@ from toobert.evaluation.wording import model_name
 # Okabe and Ito's colours. Transformers are solid lines and baselines broken ones.
 LINES = {
     "toobert": ("#d55e00", "-"),
+    "transformer": ("#e69f00", "-"),
+    "terms": ("#000000", "-."),
     "no_pretraining": ("#999999", "-"),
     "mlm": ("#000000", "-"),
     "rcs": ("#56b4e9", "-"),
     "ccs": ("#009e73", "-"),
     "rvs": ("#e69f00", "-"),
-    "cvs": ("#d55e00", "-"),
+    "cvs": ("#cc79a7", "-"),
     "logistic_regression": ("#0072b2", "--"),
     "demographics": ("#999999", ":"),
     "random_forest": ("#009e73", ":"),

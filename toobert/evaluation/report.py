@@ -26,9 +26,10 @@ def write_evaluation(
     predictions: pa.Table,
     learning_curves: Sequence[Mapping[str, Any]] = (),
     hide_up_to: int = 10,
+    blend: Json | None = None,
 ) -> Json:
     """The first model in `predictions` is the one that the report is about."""
-    metrics = summarise(study, predictions, learning_curves, hide_up_to)
+    metrics = summarise(study, predictions, learning_curves, hide_up_to, blend)
     pq.write_table(predictions, folder / "predictions.parquet")
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=1, allow_nan=False), encoding="utf-8")
     (folder / "report.html").write_text(_page(metrics), encoding="utf-8")
@@ -60,6 +61,7 @@ def _page(metrics: Json) -> str:
     environment.filters.update(
         name=wording.model_name,
         interval=wording.with_interval,
+        reading=wording.term_reading,
         spread=wording.with_spread,
         address=_image_address,
         patients=lambda count: f"1 to {metrics['hide_up_to']}" if count is None else f"{count:,}",
@@ -69,7 +71,6 @@ def _page(metrics: Json) -> str:
         return environment.from_string(template).render(
             **metrics,
             stylesheet=files("ehrcommon").joinpath("report.css").read_text(encoding="utf-8"),
-            inputs=wording.INPUTS,
             verdict=wording.verdict(metrics),
             caveats=wording.caveats(metrics),
             ranking_figures=figures.ranking_figures(metrics),

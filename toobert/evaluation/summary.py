@@ -29,6 +29,7 @@ def summarise(
     predictions: pa.Table,
     learning_curves: Sequence[Mapping[str, Any]] = (),
     hide_up_to: int = 10,
+    blend: Json | None = None,
 ) -> Json:
     disclosure = Disclosure(hide_up_to)
     is_known = study.weights[study.test] > 0
@@ -61,6 +62,7 @@ def summarise(
             for (by, group), is_member in _subgroups(study.labelled.select(["sex", "age"]).take(rows)).items()
             if is_member.any()
         ],
+        "blend": blend and blend | {"terms": _nameable(blend["terms"], disclosure)},
         "learning_curves": [
             {key: rounded(value) if isinstance(value, float) else value for key, value in point.items()}
             for point in learning_curves
@@ -91,6 +93,11 @@ def fold_aucs(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Js
         "auc_sd": rounded(areas.std(ddof=1)) if len(areas) > 1 else None,
         "auc_by_fold": [rounded(area) for area in areas],
     }
+
+
+def _nameable(terms: list[Json], disclosure: Disclosure) -> list[Json]:
+    named = (term for term in terms if disclosure.may_name(term["patients"]))
+    return [term | {"patients": disclosure.count(term["patients"])} for term in named]
 
 
 def _estimate(values: np.ndarray) -> Json | None:

@@ -4,6 +4,8 @@ from typing import Any
 
 NAMES = {
     "toobert": "TOO-BERT",
+    "transformer": "Transformer alone",
+    "terms": "Terms alone",
     "demographics": "Age, sex, history length",
     "logistic_regression": "Logistic regression",
     "random_forest": "Random forest",
@@ -18,12 +20,22 @@ NAMES = {
     "cvs": "MLM + CVS",
     "uniform": "Uniform attention",
 }
-INPUTS = "Networks read codes alone, as in the paper. The other models also read age and sex."
+READINGS = {
+    "ever": "{} was ever recorded",
+    "recent": "{} was recorded lately",
+    "count": "{} was recorded often",
+    "order": "{}, and later {}",
+}
 SIMULATED = "These results come from simulated data, and say nothing about real patients."
 
 
 def model_name(model: str) -> str:
     return NAMES.get(model, model)
+
+
+def term_reading(term: dict[str, Any]) -> str:
+    named = zip(term["codes"], term["descriptions"], strict=True)
+    return READINGS[term["kind"]].format(*(f"{code} ({text})" if text else code for code, text in named))
 
 
 def with_interval(estimate: dict[str, float] | None, form: str = ".3f") -> str:

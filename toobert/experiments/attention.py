@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
+import pyarrow as pa
 import torch
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
@@ -15,10 +16,11 @@ from toobert.evaluation import figures
 from toobert.evaluation.summary import rounded
 from toobert.evaluation.wording import model_name
 from toobert.experiments.output import decimal, title, write_figure, write_table
-from toobert.experiments.workbench import PRETRAINED, Workbench, chosen
+from toobert.experiments.workbench import NETWORKS, PRETRAINED, Workbench, chosen
 from toobert.explain import read_patient
 from toobert.histories import FIRST_CODE, Histories
-from toobert.model import Classifier
+from toobert.model import Classifier, as_classified
+from toobert.patients import encode
 
 MEASURED_PATIENTS = 200
 FARTHEST = 5
@@ -35,16 +37,18 @@ Attention = tuple[Tensor, Tensor, Tensor]
 
 
 def run(bench: Workbench, folder: Path, models: Sequence[str], patient_id: str | None) -> str:
-    vocabulary, limit = bench.cohort.vocabulary, bench.settings.model.history_limit
-    names = chosen(models or PRETRAINED, ("no_pretraining", *PRETRAINED))
-    tested = vocabulary.encode(bench.study.labelled.take(bench.study.test)).recent(limit)
+    names, study, model = chosen(models or PRETRAINED, NETWORKS), bench.study, bench.settings.model
+
+    def as_read(table: pa.Table) -> Histories:
+        vocabulary = bench.cohort.vocabulary.for_model(model)
+        return as_classified(encode(table, vocabulary, study.gives_risks, max_unknown=1), model)
+
+    tested = as_read(study.labelled.take(study.test))
     rows = np.random.default_rng(bench.settings.seed).permutation(np.flatnonzero(tested.visit_counts))
     if not len(rows):
         raise UserError(f"{bench.cohort.path} has no test patient to measure attention on.")
     patients = [tested.select(row) for row in rows[:MEASURED_PATIENTS, None]]
-    shown = _typical(patients)
-    if patient_id is not None:
-        shown = vocabulary.encode(read_patient(bench.cohort.path, patient_id), max_unknown=1).recent(limit)
+    shown = _typical(patients) if patient_id is None else as_read(read_patient(bench.cohort.path, patient_id))
 
     encoders = {name: cast(Classifier, bench.train(name).networks[0]).encoder for name in names}
     measured = {

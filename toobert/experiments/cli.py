@@ -48,7 +48,7 @@ def table(
     device: Device = None,
     hide_up_to: HideUpTo = 10,
 ) -> None:
-    """Compare seven baselines, MLM and the four order objectives on the same folds."""
+    """Compare seven baselines, the five objectives, the terms and the whole model on the same folds."""
     with _experiment(context) as (bench, folder):
         from toobert.experiments import table
 

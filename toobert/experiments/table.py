@@ -10,14 +10,15 @@ from ehrcommon.errors import UserError
 from toobert.evaluation import figures
 from toobert.evaluation.report import write_evaluation
 from toobert.evaluation.summary import Json
-from toobert.evaluation.wording import INPUTS, model_name, with_interval, with_spread
+from toobert.evaluation.wording import model_name, with_interval, with_spread
 from toobert.experiments.output import Row, flat, title, write_figure, write_table
-from toobert.experiments.workbench import MODELS, Workbench, chosen
+from toobert.experiments.workbench import MODELS, SWAP_METHODS, Workbench, chosen
 
 REFERENCES = {"logistic_regression": "Minus logistic regression", "mlm": "Minus MLM"}
 NOTE = (
     "AUC on the test split. The ensemble is the mean score of the folds' models. Brackets hold 95% bootstrap "
-    "intervals, paired for differences and not widened for the number of comparisons. " + INPUTS
+    "intervals, paired for differences and not widened for the number of comparisons. "
+    "TOO-BERT is what toobert train gives. A row named for an objective is the transformer without the terms."
 )
 
 
@@ -26,8 +27,9 @@ def run(bench: Workbench, folder: Path, models: Sequence[str], hide_up_to: int) 
     if not len(study.test):
         raise UserError(f"{bench.cohort.path} has no test patient to compare models on.")
     trained = {model: bench.train(model) for model in chosen(models, MODELS)}
-    # The report is about the first model: the settings' objective, fixed before any test score is seen.
-    order = sorted(trained, key=lambda model: model != bench.settings.objective)
+    # The report is about the first model, which the settings fix before any test score is seen.
+    leading = [model for model in ("toobert", bench.settings.objective, *SWAP_METHODS) if model in trained]
+    order = list(dict.fromkeys([*leading[:1], *trained]))
     predictions = pa.concat_tables(study.predictions(model, trained[model].scores) for model in order)
     curves = [point for model in order for point in trained[model].curves]
     metrics = write_evaluation(folder, study, predictions, curves, hide_up_to)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import sklearn
@@ -16,11 +17,14 @@ from toobert.baselines import linear, neural, trees
 from toobert.baselines.features import features_of
 from toobert.checkpoints import DamagedFile, checkpoint_path, load_tensors, save_tensors
 from toobert.cohort import Cohort
+from toobert.evaluation.folds import FoldLogits
 from toobert.evaluation.study import Study
 from toobert.finetuning import FoldResults, finetune, fit_folds
+from toobert.patients import encode
 from toobert.pretraining import Pretrained, pretrain, untrained
 from toobert.progress import console
 from toobert.settings import Schedule, Settings
+from toobert.terms.blending import blend, find_terms
 from toobert.training import Curve
 
 CLASSICAL = {
@@ -32,10 +36,12 @@ CLASSICAL = {
 NEURAL = {"mlp": neural.Perceptron, "bigru": neural.Recurrent}
 SWAP_METHODS = ("rcs", "ccs", "rvs", "cvs")
 PRETRAINED = ("mlm", *SWAP_METHODS)
-MODELS = (*CLASSICAL, *NEURAL, "no_pretraining", *PRETRAINED)
+NETWORKS = ("no_pretraining", *PRETRAINED)
+MODELS = (*CLASSICAL, *NEURAL, *NETWORKS, "terms", "toobert")
 
 # A network that starts from nothing needs a rate of its own: the paper's fine-tuning rate would starve it.
 LEARNING_RATES = (3e-3, 1e-2)
+FROM_NOTHING: dict[str, Any] = {"layer_decay": 1, "embedding_epsilon": 1e-3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,26 +79,43 @@ class Workbench:
         )
         if model in CLASSICAL:
             return Trained(self._classical(model))
-        trained = self._finetuned(model) if model in PRETRAINED else self._from_nothing(model)
-        return replace(trained, curves=[point | {"model": model} for point in trained.curves])
+        if model == "terms":
+            return Trained(self._terms.test_scores)
+        if model in PRETRAINED or model == "toobert":
+            rate, pretrained, result = self._finetuned(
+                self.settings.objective if model == "toobert" else model
+            )
+            curves = pretrained.curves + result.curves
+        else:
+            rate, result = None, self._from_nothing(model)
+            curves = result.curves
+        logits = result.logits
+        if model == "toobert" and self.settings.terms:
+            _, logits = blend(logits, self._terms)
+        return Trained(
+            logits.test_scores, [point | {"model": model} for point in curves], result.networks, rate
+        )
 
-    def _finetuned(self, objective: str) -> Trained:
+    @cached_property
+    def _terms(self) -> FoldLogits:
+        return find_terms(self.study, self.cohort.vocabulary.for_model(self.settings.model)).logits
+
+    def _finetuned(self, objective: str) -> tuple[float | None, Pretrained, FoldResults]:
         candidates = []
-        for rate in self.swap_rates if objective in SWAP_METHODS else [None]:
+        for rate in [None] if objective == "mlm" else self.swap_rates:
             pretrained = self.pretrained(objective, rate)
             candidates.append(
                 (rate, pretrained, finetune(self.study, pretrained, self.settings, self.checkpoints))
             )
-        rate, pretrained, best = max(candidates, key=lambda candidate: _held_out_auc(candidate[2]))
-        return Trained(best.test_scores, pretrained.curves + best.curves, best.networks, rate)
+        return max(candidates, key=lambda candidate: candidate[2].logits.held_out_auc)
 
-    def _from_nothing(self, model: str) -> Trained:
+    def _from_nothing(self, model: str) -> FoldResults:
         budget = self.settings.finetuning.model_dump(
-            include={"epochs", "patience", "batch_size", "min_steps"}
+            include={"epochs", "patience", "batch_size", "min_steps", "decay_steps"}
         )
-        schedules = (Schedule(**budget, learning_rate=rate, layer_decay=1) for rate in LEARNING_RATES)
-        best = max((self._fit(model, schedule) for schedule in schedules), key=_held_out_auc)
-        return Trained(best.test_scores, best.curves, best.networks)
+        schedules = (Schedule(**budget, learning_rate=rate, **FROM_NOTHING) for rate in LEARNING_RATES)
+        results = (self._fit(model, schedule) for schedule in schedules)
+        return max(results, key=lambda result: result.logits.held_out_auc)
 
     def _fit(self, model: str, schedule: Schedule) -> FoldResults:
         vocabulary, settings = self.cohort.vocabulary, self.settings.changed(finetuning=schedule.model_dump())
@@ -102,7 +125,7 @@ class Workbench:
             model,
             lambda: NEURAL[model](len(vocabulary), settings.model),
             self.study,
-            vocabulary.encode(self.study.labelled),
+            encode(self.study.labelled, vocabulary, self.study.gives_risks),
             schedule,
             settings,
             self.checkpoints,
@@ -130,8 +153,3 @@ def chosen(names: Sequence[str], allowed: Sequence[str]) -> list[str]:
     if unknown := [name for name in names if name not in allowed]:
         raise UserError(f"This experiment has no model {unknown[0]!r}. Choose from {', '.join(allowed)}.")
     return [name for name in allowed if name in names or not names]
-
-
-def _held_out_auc(results: FoldResults) -> float:
-    """Candidates share their folds, so a sum ranks them as a mean does."""
-    return sum(area for area in results.held_out_aucs if area is not None)

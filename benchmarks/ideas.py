@@ -1,0 +1,103 @@
+"""What each idea in the default model gains and costs. No test patient is scored here.
+
+A model trains on the pretraining split's labels and stops on fold 0. The other four folds judge it.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from toobert.cohort import load_cohort
+from toobert.evaluation.metrics import measure
+from toobert.evaluation.study import Study
+from toobert.finetuning import finetune
+from toobert.histories import PAD, Histories
+from toobert.inference import score
+from toobert.patients import encode
+from toobert.pretraining import pretrain, untrained
+from toobert.settings import Settings
+from toobert.terms.blending import blend, find_terms
+from toobert.vocabulary import Vocabulary
+
+FOLDS = 5
+SHARES = (1.0, 0.1)
+DEFAULTS, NO_PRETRAINING = "Defaults", "No pretraining"
+VARIANTS: dict[str, dict[str, Any]] = {
+    DEFAULTS: {},
+    "Repeats": {"model": {"repeats": True}},
+    "Short fine-tuning": {
+        "finetuning": {"epochs": 5, "patience": 3, "embedding_epsilon": 1e-3, "decay_steps": 0}
+    },
+    "No time": {"model": {"time": False}},
+    "No hierarchy": {"model": {"hierarchy": False}},
+    # From random weights, the default damping of the embedding can keep a network from learning at all.
+    NO_PRETRAINING: {"finetuning": {"embedding_epsilon": 1e-3}},
+    "mlm": {"objective": "mlm"},
+    "ccs": {"objective": "ccs"},
+    "Wide": {"model": {"width": 64}},
+    "Deep": {"model": {"depth": 2}},
+    "Long": {"pretraining": {"length_limit": 256}},
+}
+
+Trial = dict[str, Any]
+
+
+def trials(cohort: Path, variants: Sequence[str], seed: int = 0) -> Iterator[Trial]:
+    """`seconds` is the processor time that `train` would take, with its five folds."""
+    source = load_cohort(cohort)
+    pretraining_seconds: dict[str, float] = {}
+    with TemporaryDirectory() as folder:
+        for variant in variants:
+            settings, started = (
+                Settings(seed=seed, objective="rvs").changed(**VARIANTS[variant]),
+                time.process_time(),
+            )
+            if variant == NO_PRETRAINING:
+                model, seconds = untrained(source.vocabulary, settings), 0.0
+            else:
+                model = pretrain(source, settings, Path(folder))
+                # A model that an earlier variant pretrained comes from its checkpoint, at no cost.
+                seconds = pretraining_seconds.setdefault(str(model.curves), time.process_time() - started)
+            for share in SHARES:
+                study, started = _validation(cohort, share, seed), time.process_time()
+                result = finetune(study, model, settings, Path(folder))
+                finetuned = time.process_time()
+                terms = find_terms(study, model.vocabulary).logits
+                yield {
+                    "cohort": cohort.name,
+                    "seed": seed,
+                    "variant": variant,
+                    "share": share,
+                    "transformer": _auc(study, result.logits.test[0]),
+                    "terms": _auc(study, terms.test[0]),
+                    "toobert": _auc(study, blend(result.logits, terms)[1].test[0]),
+                    "seconds": seconds + FOLDS * (finetuned - started),
+                    "terms_seconds": FOLDS * (time.process_time() - finetuned),
+                    "recoded": _auc(study, score(result.networks[0], _recoded(study, model.vocabulary))),
+                }
+
+
+def _validation(cohort: Path, share: float, seed: int) -> Study:
+    study = Study.open(cohort, share=share, seed=seed)
+    judges = study.fold > 0
+    return replace(
+        study, test=np.flatnonzero(judges), is_learned_from=study.is_learned_from & ~judges, folds=[0]
+    )
+
+
+def _recoded(study: Study, vocabulary: Vocabulary) -> Histories:
+    """The judging patients, if every fifth token had an ending that the model has never seen."""
+    names = [f"{token}?" if place % 5 == 0 else token for place, token in enumerate(vocabulary.tokens)]
+    histories = encode(study.labelled.take(study.test), vocabulary, study.gives_risks)
+    histories = histories.with_codes(vocabulary.read_as(pa.array(names))[histories.codes])
+    return histories.keep_codes(histories.codes != PAD)
+
+
+def _auc(study: Study, logits: np.ndarray) -> float:
+    return float(measure(study.labels[study.test], logits, study.weights[study.test])[0])

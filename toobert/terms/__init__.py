@@ -1,0 +1,1 @@
+"""A short list of readable terms, whose log odds are blended with the network's."""

@@ -1,0 +1,42 @@
+"""Terms, and the log odds that they add up to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from toobert.histories import Histories
+from toobert.terms.sightings import Sightings, order_of
+from toobert.timing import PATIENT_FACTS
+from toobert.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Term:
+    """`constant` and the `PATIENT_FACTS` name no code, the `CODE_KINDS` one, and `order` two."""
+
+    kind: str
+    codes: tuple[str, ...] = ()
+    weight: float = 0.0
+
+    def values(self, sightings: Sightings, vocabulary: Vocabulary) -> np.ndarray:
+        ids = [vocabulary.ids[code] for code in self.codes]
+        if self.kind == "order":
+            return order_of(*sightings.last_visit[:, ids].toarray().T)
+        if self.codes:
+            return sightings.by_kind[self.kind][:, ids].toarray().ravel()
+        if self.kind == "constant":
+            return np.ones(len(sightings.facts))
+        return sightings.facts[:, PATIENT_FACTS.index(self.kind)]
+
+
+def log_odds(formulas: Sequence[Sequence[Term]], histories: Histories, vocabulary: Vocabulary) -> np.ndarray:
+    """(formulas, patients)"""
+    wanted = [vocabulary.ids[code] for terms in formulas for term in terms for code in term.codes]
+    sightings = Sightings.of(histories, vocabulary, wanted)
+    weighted = ([term.weight * term.values(sightings, vocabulary) for term in terms] for terms in formulas)
+    return np.stack([np.sum(parts, axis=0) for parts in weighted])
+
+
+def blended(network_share: float, network: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    return network_share * network + (1 - network_share) * terms

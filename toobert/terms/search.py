@@ -1,0 +1,115 @@
+"""Chooses terms one at a time, each by a score test against the logistic regression on those before it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+from scipy.stats import chi2
+from sklearn.linear_model import LogisticRegression
+
+from toobert.histories import FIRST_CODE
+from toobert.terms.formula import Term
+from toobert.terms.sightings import CODE_KINDS, Sightings, order_of
+from toobert.timing import PATIENT_FACTS
+from toobert.vocabulary import Vocabulary
+
+PAIRED_CODES = 256
+SHORTLIST = 32
+MOST_TERMS = 100
+RIDGE = 1.0
+
+
+def search(
+    sightings: Sightings, vocabulary: Vocabulary, labels: np.ndarray, weights: np.ndarray
+) -> list[Term]:
+    """Screening every candidate is the slow part, so one screening serves until its shortlist is used up."""
+    candidates = _Candidates(sightings, vocabulary)
+    terms = [Term(kind) for kind in PATIENT_FACTS]
+    fit = _Fit.of(sightings.facts, labels, weights / weights.mean())
+    gained = True
+    while gained:
+        gained, (shortlist, hurdles) = False, candidates.screen(fit)
+        columns = np.column_stack([term.values(sightings, vocabulary) for term in shortlist])
+        while len(terms) < MOST_TERMS and (margins := fit.statistics(columns) - hurdles).max() > 0:
+            best = margins.argmax()
+            terms.append(shortlist[best])
+            fit, hurdles[best], gained = fit.with_column(columns[:, best]), np.inf, True
+    weighted = zip([*terms, Term("constant")], fit.coefficients.tolist(), strict=True)
+    return [replace(term, weight=weight) for term, weight in weighted]
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    design: np.ndarray  # (patients, terms), the constant last
+    labels: np.ndarray
+    weights: np.ndarray
+    coefficients: np.ndarray
+    residuals: np.ndarray  # weighted
+    variances: np.ndarray  # of those residuals
+
+    @classmethod
+    def of(cls, columns: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "_Fit":
+        design = np.column_stack([columns, np.ones(len(columns))])
+        model = LogisticRegression(C=1 / RIDGE, solver="newton-cholesky").fit(design[:, :-1], labels, weights)
+        coefficients = np.append(model.coef_, model.intercept_)
+        risks = expit(design @ coefficients)
+        return cls(
+            design,
+            labels,
+            weights,
+            coefficients,
+            weights * (labels - risks),
+            weights**2 * risks * (1 - risks),
+        )
+
+    def with_column(self, column: np.ndarray) -> "_Fit":
+        return self.of(np.column_stack([self.design[:, :-1], column]), self.labels, self.weights)
+
+    def statistics(self, columns: np.ndarray) -> np.ndarray:
+        """The score test's chi-squared for adding each column, from the part of it that no term explains."""
+        scaled = self.design.T * self.variances
+        information = scaled @ self.design + RIDGE * np.eye(len(scaled))
+        unexplained = columns - self.design @ np.linalg.solve(information, scaled @ columns)
+        return (self.residuals @ unexplained) ** 2 / (self.variances @ unexplained**2 + RIDGE)
+
+
+class _Candidates:
+    def __init__(self, sightings: Sightings, vocabulary: Vocabulary) -> None:
+        self.sightings, self.names = sightings, vocabulary.names
+        patients = sightings.last_visit.count_nonzero(axis=0)
+        self.paired = (
+            FIRST_CODE + np.argsort(-patients[FIRST_CODE : len(vocabulary)], kind="stable")[:PAIRED_CODES]
+        )
+        self.last_visits = sightings.last_visit[:, self.paired].astype(np.int16).toarray(order="C")
+        self.pairs = np.tril_indices(len(self.paired), -1)
+        # Of so many candidates that say nothing, one is expected to clear this hurdle.
+        self.code_hurdle, self.pair_hurdle = (
+            chi2.isf(1 / max(count, 20), 1) for count in (np.count_nonzero(patients), len(self.pairs[0]))
+        )
+
+    def screen(self, fit: _Fit) -> tuple[list[Term], np.ndarray]:
+        """The most promising terms and their hurdles, by a test that ignores overlap with the chosen ones."""
+        residuals, variances = fit.residuals.astype(np.float32), fit.variances.astype(np.float32)
+        terms = []
+        for kind in CODE_KINDS:
+            table = self.sightings.by_kind[kind]
+            spread = variances @ table.power(2) - (variances @ table) ** 2 / variances.sum()
+            terms += [Term(kind, (self.names[code],)) for code in _best(residuals @ table, spread)]
+        hurdles = [self.code_hurdle] * len(terms)
+
+        sums = np.zeros((2, len(self.paired), len(self.paired)))
+        for rarer, visits in enumerate(self.last_visits.T):
+            rows = visits.nonzero()[0]
+            order = order_of(visits[rows, None], self.last_visits[rows, :rarer]).astype(np.float32)
+            sums[:, rarer, :rarer] = residuals[rows] @ order, variances[rows] @ abs(order)
+        totals, spread = sums[:, *self.pairs]
+        for pair in _best(totals, spread):
+            codes = tuple(self.names[self.paired[side[pair]]] for side in self.pairs)
+            # Name the order that raises the odds.
+            terms.append(Term("order", codes if totals[pair] > 0 else codes[::-1]))
+            hurdles.append(self.pair_hurdle)
+        return terms, np.array(hurdles)
+
+
+def _best(totals: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    return np.argsort(-(totals**2) / (spread + RIDGE), kind="stable")[:SHORTLIST]

@@ -1,0 +1,42 @@
+"""Carries pretrained weights to another vocabulary, by the names of tokens and of their parents."""
+
+import torch
+from torch import Tensor
+
+from ehrcommon.errors import UserError
+from toobert.histories import FIRST_CODE
+from toobert.model import Pretrainer
+from toobert.progress import console
+from toobert.vocabulary import Vocabulary
+
+CODE_VECTORS = "encoder.embedding.codes"
+
+
+@torch.no_grad()
+def carry(source: Pretrainer, known: Vocabulary, target: Pretrainer, wanted: Vocabulary) -> None:
+    """Whatever the source lacks keeps the target's own weights."""
+    found = torch.tensor([known.ids.get(name, -1) for name in wanted.names])
+    _check_overlap(found, wanted)
+    weights = source.state_dict()
+    if not wanted.has_parents:
+        weights[CODE_VECTORS] = source.encoder.embedding.code_vectors()
+    for name, own in target.state_dict().items():
+        if name == CODE_VECTORS or name.startswith("code_head."):
+            rows = found[: len(own)]
+            own[rows >= 0] = weights[name].cpu()[rows[rows >= 0]]
+        elif name in weights:
+            own.copy_(weights[name])
+
+
+def _check_overlap(found: Tensor, wanted: Vocabulary) -> None:
+    is_in_cohort = torch.tensor(wanted.table["count"].to_numpy() > 0)
+    lineage = wanted.lineage[FIRST_CODE : len(wanted)][is_in_cohort]
+    is_known = found[lineage] >= FIRST_CODE
+    named, related = int(is_known[:, 0].sum()), int(is_known.any(1).sum())
+    if not related:
+        raise UserError("The model shares no token with this cohort. Pretrain on the cohort itself.")
+    if named < len(lineage):
+        console.print(
+            f"{len(lineage) - named:,} tokens are new to the model, and {related - named:,} of them "
+            "start from a parent that it knows."
+        )
