@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import typer
 
 from benchmarks import meds_baseline
+from benchmarks.laboratory import laboratory
 from benchmarks.timing import Bench, timed
 
 MDC_PATIENTS = 29_700
@@ -75,12 +76,42 @@ def training(bench: Bench) -> None:
 def experiments(bench: Bench) -> None:
     """The four experiments with few epochs. The large ones give the MDC results in docs/paper.md."""
     shutil.rmtree(bench.folder / "experiments", ignore_errors=True)
+    shutil.copy(Path(__file__).parents[1] / "examples" / "codes-alone.toml", bench.folder)
+    settings = "--settings codes-alone.toml"
     bench.run(f"ehrprep build-cohort --task hf --source {bench.source(*MDC)} --out cohorts/mdc-hf-30")
     for cohort, pretraining, finetuning in ((_cohort(bench, SMALL), 1, 1), ("cohorts/mdc-hf-30", 4, 3)):
         for experiment in ("table", "sample-size", "attention"):
-            epochs = f"--epochs {pretraining} --finetune-epochs {finetuning}"
+            epochs = f"--epochs {pretraining} --finetune-epochs {finetuning} {settings}"
             bench.time(f"toobert experiment {experiment} {cohort} {epochs}")
-        bench.time(f"toobert experiment swaps {cohort} --epochs {pretraining} --rates 0.2,0.5")
+        bench.time(f"toobert experiment swaps {cohort} --epochs {pretraining} --rates 0.2,0.5 {settings}")
+
+
+def ideas(bench: Bench) -> None:
+    """Each idea in the default model, on three seeds of each shape. It takes hours without a GPU."""
+    from benchmarks.ideas import VARIANTS, show, trials
+
+    cohorts = [_cohort(bench, _seeded(shape, seed)) for shape in (MIMIC, MDC) for seed in (1, 2, 3)]
+    show([trial for cohort in cohorts for trial in trials(bench.folder / cohort, list(VARIANTS))])
+
+
+def accuracy(bench: Bench) -> None:
+    """The defaults on five other seeds of each shape, and the paper's model on three. It also takes hours."""
+    from benchmarks.accuracy import Seed, resampled_aucs, show
+
+    def trained(cohort: str, preset: str) -> Path:
+        run = f"runs/{Path(cohort).name}-{preset}"
+        bench.run(f"toobert train {cohort} --preset {preset} --out {run}")
+        return bench.folder / run
+
+    print("| Shape | AUC | Mean | Each seed |\n|---|---|--:|---|")
+    for shape in (MIMIC, MDC):
+        results = []
+        for seed in range(101, 106):
+            source = _seeded(shape, seed)
+            cohort = _cohort(bench, source)
+            runs = trained(cohort, "default"), trained(cohort, "paper") if seed <= 103 else None
+            results.append(resampled_aucs(Seed(bench.folder / source[0], bench.folder / cohort, *runs)))
+        show(shape[0], results)
 
 
 def scale(bench: Bench) -> None:
@@ -89,6 +120,10 @@ def scale(bench: Bench) -> None:
         source = bench.source(f"mdc-{times}", f"mdc --patients {times * MDC_PATIENTS}")
         options = f"--no-cache --memory-limit 4GB --source {source} --out cohorts/{source}"
         bench.time(f"ehrprep build-cohort --task ad {options}")
+
+
+def _seeded(source: tuple[str, str], seed: int) -> tuple[str, str]:
+    return f"{source[0]}-{seed}", f"{source[1]} --format parquet --seed {seed}"
 
 
 def _cohort(bench: Bench, source: tuple[str, str]) -> str:
@@ -103,19 +138,20 @@ def _a_patient(bench: Bench, cohort: str) -> str:
     return str(pq.read_table(bench.folder / cohort / "labelled.parquet", columns=["patient_id"])[0][0])
 
 
-PARTS = {part.__name__: part for part in (cohorts, commands, pretraining, training, experiments, scale)}
+TIMINGS = (cohorts, laboratory, commands, pretraining, training, experiments, scale)
+PARTS = {part.__name__: part for part in (*TIMINGS, ideas, accuracy)}
 
 
 def main(
     parts: Annotated[
-        list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}. By default all.")
+        list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}. By default all but the last two.")
     ] = None,
     folder: Path = Path("bench"),
 ) -> None:
     if unknown := set(parts or ()) - PARTS.keys():
         raise typer.BadParameter(f"There is no part named {min(unknown)}.")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    for name in parts or PARTS:
+    for name in parts or list(PARTS)[: len(TIMINGS)]:
         print(f"\n## {name}\n", flush=True)
         PARTS[name](Bench(folder))
 

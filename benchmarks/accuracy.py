@@ -13,9 +13,9 @@ from toobert.baselines.trees import gradient_boosting
 from toobert.evaluation.metrics import bootstrap, interval
 from toobert.evaluation.study import Study
 from toobert.evaluation.summary import scores_by_model
-from toobert.finetuning import finetune
 from toobert.runs import load_pretrained
 from toobert.terms.blending import blend, find_terms
+from toobert.training.finetuning import finetune
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
+from scipy.stats import ttest_1samp
 
-from toobert.cohort import load_cohort
 from toobert.evaluation.metrics import measure
 from toobert.evaluation.study import Study
-from toobert.finetuning import finetune
-from toobert.histories import PAD, Histories
-from toobert.inference import score
-from toobert.patients import encode
-from toobert.pretraining import pretrain, untrained
+from toobert.inputs.cohort import load_cohort
+from toobert.inputs.histories import PAD, Histories
+from toobert.inputs.patients import encode
+from toobert.inputs.vocabulary import Vocabulary
+from toobert.network.inference import score
 from toobert.settings import Settings
 from toobert.terms.blending import blend, find_terms
-from toobert.vocabulary import Vocabulary
+from toobert.training.finetuning import finetune
+from toobert.training.pretraining import pretrain, untrained
 
 FOLDS = 5
 SHARES = (1.0, 0.1)
@@ -43,6 +45,20 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "Wide": {"model": {"width": 64}},
     "Deep": {"model": {"depth": 2}},
     "Long": {"pretraining": {"length_limit": 256}},
+}
+
+# Each row of the table: the variant that has the idea, and the one that lacks it.
+IDEAS = {
+    "Time, age and sex": (DEFAULTS, "No time"),
+    "Each code only once": (DEFAULTS, "Repeats"),
+    "Longer, damped fine-tuning": (DEFAULTS, "Short fine-tuning"),
+    "Parents": (DEFAULTS, "No hierarchy"),
+    "CCS in place of RVS": ("ccs", DEFAULTS),
+    "RVS beside MLM alone": (DEFAULTS, "mlm"),
+    "Pretraining": (DEFAULTS, NO_PRETRAINING),
+    "Width 64": ("Wide", DEFAULTS),
+    "Depth 2": ("Deep", DEFAULTS),
+    "Windows of 256 tokens": ("Long", DEFAULTS),
 }
 
 Trial = dict[str, Any]
@@ -81,6 +97,28 @@ def trials(cohort: Path, variants: Sequence[str], seed: int = 0) -> Iterator[Tri
                     "terms_seconds": FOLDS * (time.process_time() - finetuned),
                     "recoded": _auc(study, score(result.networks[0], _recoded(study, model.vocabulary))),
                 }
+
+
+def show(results: Sequence[Trial]) -> None:
+    """Mean gains in AUC over cohorts and seeds, with 95% t intervals, and the change in processor time."""
+    table = pl.DataFrame(results)
+    print("| Idea | Measure | Labels | Runs | Gain | Time |\n|---|---|--:|--:|--:|--:|")
+    for (share,), trials in table.group_by("share", maintain_order=True):
+        base = trials.filter(variant=DEFAULTS)
+        cost = base["terms_seconds"] / base["seconds"]
+        _row("Terms", "toobert", share, base["toobert"] - base["transformer"], cost)
+        for idea, (having, lacking) in IDEAS.items():
+            pairs = trials.filter(variant=having).join(trials.filter(variant=lacking), ["cohort", "seed"])
+            cost = pairs["seconds"] / pairs["seconds_right"] - 1
+            for name in ("transformer", "toobert", *["recoded"] * (idea == "Parents")):
+                _row(idea, name, share, pairs[name] - pairs[f"{name}_right"], cost)
+
+
+def _row(idea: str, name: str, share: float, gains: pl.Series, costs: pl.Series) -> None:
+    if len(values := gains.drop_nulls().to_numpy()) > 1:
+        low, high = ttest_1samp(values, 0).confidence_interval()
+        gain = f"{values.mean():+.3f} ({low:+.3f} to {high:+.3f})"
+        print(f"| {idea} | {name} | {share:.0%} | {len(values)} | {gain} | {costs.to_numpy().mean():+.0%} |")
 
 
 def _validation(cohort: Path, share: float, seed: int) -> Study:

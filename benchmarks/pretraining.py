@@ -13,17 +13,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from toobert.cohort import load_cohort
 from toobert.devices import choose_device, seeded
-from toobert.encoder import Encoder, Layer, Tokens, lay_out
-from toobert.histories import PAD, Histories
-from toobert.masking import Masked
-from toobert.model import ORDER_HIDDEN, Pretrainer
-from toobert.pretraining import Examples, pretraining_job, untrained
+from toobert.inputs.cohort import load_cohort
+from toobert.inputs.histories import PAD, Histories
+from toobert.inputs.vocabulary import Vocabulary
+from toobert.network.encoder import Encoder, Layer, Tokens, lay_out
+from toobert.network.model import ORDER_HIDDEN, Pretrainer
+from toobert.objectives.masking import Masked
+from toobert.objectives.swaps import Swapper
 from toobert.settings import Settings, resolve_settings
-from toobert.swaps import Swapper
-from toobert.training import make_optimiser, train_epoch
-from toobert.vocabulary import Vocabulary
+from toobert.training.loop import make_optimiser, train_epoch
+from toobert.training.pretraining import Examples, pretraining_job, untrained
 
 BATCH_SIZE = 128
 LENGTH_LIMITS = {"stay": 86, "window": 274}

@@ -1,4 +1,4 @@
-"""`stored/` holds a tiny simulated cohort and model for each released format. Never make them anew."""
+"""`stored/` holds a tiny simulated cohort and model for each released run format. Never make them anew."""
 
 import json
 import shutil
@@ -28,6 +28,13 @@ def test_a_released_cohort_and_model_open_and_score_alike(stored):
     assert found["risk"].to_pylist() == pytest.approx(expected["risk"].to_pylist(), abs=1e-5)
     assert ehrprep.validate(stored / "cohort").passed
     assert "Included as" in ehrprep.show_patient(stored / "cohort", str(expected["patient_id"][0]))
+
+
+def test_a_released_model_is_fine_tuned_again_with_the_inputs_that_it_had(stored, tmp_path):
+    before = toobert.load_run(stored / "run").settings
+    toobert.finetune(stored / "cohort", stored / "run", tmp_path / "run")
+    assert toobert.load_run(tmp_path / "run").settings == before
+    assert before.model.time == (json.loads((stored / "run/run.json").read_bytes())["format_version"] > 1)
 
 
 @pytest.mark.parametrize("name", ["cohort/manifest.json", "run/run.json"])

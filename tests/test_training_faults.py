@@ -6,8 +6,9 @@ import pytest
 
 from ehrcommon.errors import run_command_line
 from tests.toobert.cohorts import write_cohort
-from toobert import cli, pretraining
+from toobert import cli
 from toobert.runs import read_record
+from toobert.training import pretraining
 
 
 @pytest.fixture(scope="module")

@@ -17,8 +17,8 @@ from scipy.special import expit
 from ehrcommon.cohort_format import read_manifest, read_table
 from ehrcommon.errors import UserError
 from toobert.evaluation.calibration import logits_of
-from toobert.histories import PAD, Histories
-from toobert.patients import encode
+from toobert.inputs.histories import PAD, Histories
+from toobert.inputs.patients import encode
 from toobert.runs import load_run
 
 # An order costs one scoring for each player, so a long history gets fewer orders.
@@ -43,7 +43,7 @@ class Explanation:
             yield f"The model did not read {self.unread_codes:,} codes: too old, or not in its vocabulary."
         yield _rich_table(self.codes, SHOWN_CODES, "codes")
         yield _rich_table(self.visits, SHOWN_VISITS, "visits")
-        yield f"Effects are in log odds, from the model's {self.empty_score:.3f} for age and sex alone."
+        yield f"Effects are in log odds, from the model's {self.empty_score:.3f} for an empty history."
         yield "They describe the model, not what causes disease."
 
 

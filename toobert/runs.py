@@ -13,16 +13,16 @@ from pydantic import BaseModel, ValidationError
 from torch import Tensor, nn
 
 from ehrcommon.errors import UserError
-from toobert.checkpoints import digest, load_tensors, prefixed, save_tensors, under
 from toobert.devices import seeded
 from toobert.evaluation.calibration import Calibration
-from toobert.histories import Histories
-from toobert.inference import score
-from toobert.model import Classifier
-from toobert.pretraining import Pretrained, untrained
+from toobert.inputs.histories import Histories
+from toobert.inputs.vocabulary import Vocabulary
+from toobert.network.inference import score
+from toobert.network.model import Classifier
 from toobert.settings import MAX_TOKENS, PLAIN_CODES, Settings
 from toobert.terms.formula import Term, blended, log_odds
-from toobert.vocabulary import Vocabulary
+from toobert.training.checkpoints import digest, load_tensors, prefixed, save_tensors, under
+from toobert.training.pretraining import Pretrained, untrained
 
 FORMAT_VERSION = 2
 RECORD, PRETRAINED, FOLDS = "run.json", "pretrained.safetensors", "folds.safetensors"
@@ -127,8 +127,10 @@ def read_record(folder: Path) -> Record:
     except ValidationError:
         raise UserError(f"{path} is damaged. Copy it again, or train again.") from None
     if found == 1:
-        # Its models read codes alone, and its settings do not say so.
-        record.settings = record.settings.changed(terms=False, model=PLAIN_CODES)
+        # What format 1 had no setting for, its models did without.
+        record.settings = record.settings.changed(
+            terms=False, model=PLAIN_CODES, finetuning={"decay_steps": 0}
+        )
     return record
 
 

@@ -9,15 +9,15 @@ import pyarrow.parquet as pq
 from ehrcommon.agreed import MAX_UNKNOWN_SHARE
 from ehrcommon.errors import UserError
 from ehrcommon.folders import replacing_file
-from toobert.cohort import load_cohort
 from toobert.devices import choose_device
-from toobert.histories import Histories
-from toobert.inference import in_batches
-from toobert.model import mean_visit_vectors
-from toobert.patients import encode_and_count
+from toobert.inputs.cohort import load_cohort
+from toobert.inputs.histories import Histories
+from toobert.inputs.patients import encode_and_count
+from toobert.inputs.vocabulary import Vocabulary
+from toobert.network.inference import in_batches
+from toobert.network.model import mean_visit_vectors
 from toobert.progress import console
 from toobert.runs import load_pretrained, load_run, read_record
-from toobert.vocabulary import Vocabulary
 from toobert.workflow import Folder
 
 # Marks the files written here, so that no other file is ever replaced.

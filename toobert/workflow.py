@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from ehrcommon.errors import UserError
 from ehrcommon.folders import replacing_folder
-from toobert import pretraining
-from toobert.cohort import Cohort, load_cohort
 from toobert.devices import choose_device, launched_processes, process_group, rank_and_processes
+from toobert.inputs.cohort import Cohort, load_cohort
 from toobert.progress import console
 from toobert.runs import Record, checkpoints_beside, load_pretrained, read_record, save_model, work_folder
 from toobert.settings import Settings
+from toobert.training import pretraining
 
 if TYPE_CHECKING:
     from toobert.evaluation.study import Study
@@ -93,10 +93,10 @@ def _finetune_and_report(
     hide_up_to: int,
 ) -> dict[str, Any]:
     # These load scikit-learn and matplotlib, which take seconds and which `pretrain` does without.
-    from toobert import finetuning
     from toobert.baselines.linear import logistic_regression
     from toobert.evaluation.report import write_evaluation
     from toobert.terms.blending import blend, find_terms
+    from toobert.training import finetuning
 
     result = finetuning.finetune(study, pretrained, settings, work)
     models, share, terms = {"toobert": result.logits}, 1.0, None

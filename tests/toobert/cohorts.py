@@ -10,8 +10,8 @@ import torch
 from hypothesis import strategies as st
 
 from ehrcommon.cohort_format import schema
-from toobert.histories import Histories
-from toobert.vocabulary import Vocabulary
+from toobert.inputs.histories import Histories
+from toobert.inputs.vocabulary import Vocabulary
 
 CODES = [f"ICD10/A{number:03}" for number in range(40)]
 RISK_CODES = ["ICD10/R001", "ATC/R01A"]

@@ -6,8 +6,8 @@ from sklearn.metrics import roc_auc_score
 
 import toobert
 from tests.toobert.cohorts import write_cohort
-from toobert.cohort import load_cohort
 from toobert.experiments.workbench import NEURAL, Workbench
+from toobert.inputs.cohort import load_cohort
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no CUDA device")
 SHORT = {"epochs": 2, "min_steps": 16}

@@ -9,13 +9,13 @@ from typer.testing import CliRunner
 
 from ehrcommon.errors import UserError
 from tests.toobert.cohorts import write_cohort
-from toobert import training
 from toobert.cli import app
-from toobert.cohort import load_cohort
 from toobert.experiments import workbench
 from toobert.experiments.attention import MEASURES, measure
-from toobert.histories import CLS, SEP
+from toobert.inputs.cohort import load_cohort
+from toobert.inputs.histories import CLS, SEP
 from toobert.settings import resolve_settings
+from toobert.training import loop
 
 SETTINGS = "[model]\nwidth = 8\nheads = 2\n[pretraining]\nepochs = 1\n[finetuning]\nepochs = 1\n"
 
@@ -31,13 +31,13 @@ def home(tmp_path_factory):
 @pytest.fixture
 def jobs(monkeypatch):
     """The title of each job that really trains an epoch."""
-    titles, train_epoch = [], training.train_epoch
+    titles, train_epoch = [], loop.train_epoch
 
     def record(network, optimiser, job, epoch):
         titles.append(job.title)
         return train_epoch(network, optimiser, job, epoch)
 
-    monkeypatch.setattr(training, "train_epoch", record)
+    monkeypatch.setattr(loop, "train_epoch", record)
     return titles
 
 

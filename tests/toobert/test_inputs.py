@@ -10,10 +10,10 @@ import torch
 from ehrcommon.cohort_format import schema
 from ehrcommon.errors import UserError
 from tests.toobert.cohorts import as_lists
-from toobert.hierarchy import parents
-from toobert.patients import encode, encode_and_count
-from toobert.timing import PATIENT_FACTS, patient_facts, visit_facts
-from toobert.vocabulary import Vocabulary
+from toobert.inputs.hierarchy import parents
+from toobert.inputs.patients import encode, encode_and_count
+from toobert.inputs.timing import PATIENT_FACTS, patient_facts, visit_facts
+from toobert.inputs.vocabulary import Vocabulary
 
 VOCABULARY = Vocabulary(pa.table({"code": ["ICD10/I509", "ATC/C03C"]}))
 

@@ -6,18 +6,18 @@ from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from benchmarks.pretraining import plain_encoding, plain_layer, plain_mlm_loss
 from tests.toobert.cohorts import histories_of, vocabulary_of
-from toobert import code_loss
 from toobert.devices import seeded
-from toobert.encoder import Dropout, lay_out
-from toobert.histories import PAD
-from toobert.inference import score
-from toobert.model import Classifier, Pretrainer
-from toobert.pretraining import Examples
-from toobert.recurrent import BiGRU
+from toobert.inputs.histories import PAD
+from toobert.inputs.timing import patient_facts
+from toobert.network import code_loss
+from toobert.network.encoder import Dropout, lay_out
+from toobert.network.inference import score
+from toobert.network.model import Classifier, Pretrainer
+from toobert.network.recurrent import BiGRU
+from toobert.objectives.swaps import Swapper
 from toobert.settings import ModelSettings, resolve_settings
-from toobert.swaps import Swapper
-from toobert.timing import patient_facts
-from toobert.training import make_optimiser
+from toobert.training.loop import make_optimiser
+from toobert.training.pretraining import Examples
 
 TOKENS = 50
 VOCABULARY = vocabulary_of(TOKENS)

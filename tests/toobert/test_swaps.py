@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.toobert.cohorts import PATIENTS, as_lists, histories_of
-from toobert import order
 from toobert.devices import seeded
-from toobert.encoder import lay_out
-from toobert.histories import SEP
-from toobert.order import OrderStatistics
-from toobert.swaps import Swapper
-from toobert.timing import visit_facts
+from toobert.inputs.histories import SEP
+from toobert.inputs.timing import visit_facts
+from toobert.network.encoder import lay_out
+from toobert.objectives import order
+from toobert.objectives.order import OrderStatistics
+from toobert.objectives.swaps import Swapper
 
 METHODS = ["rcs", "ccs", "rvs", "cvs"]
 POPULATION = [[[4], [6], [9]]] * 6 + [[[5, 7], [8]]] * 3 + [[[8], [5]], [[9], [7], [4]]]

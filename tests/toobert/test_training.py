@@ -16,18 +16,18 @@ import toobert
 from benchmarks import pretraining as benchmark
 from ehrcommon.errors import UserError
 from tests.toobert.cohorts import CODES, histories_of, vocabulary_of, write_cohort
-from toobert import pretraining, training
-from toobert.checkpoints import load_tensors
-from toobert.cohort import load_cohort
 from toobert.devices import seeded
 from toobert.evaluation.study import Study
-from toobert.finetuning import fit_folds
-from toobert.model import Pretrainer
-from toobert.patients import encode
-from toobert.pretraining import pretrain, pretraining_job
+from toobert.inputs.cohort import load_cohort
+from toobert.inputs.patients import encode
+from toobert.network.model import Pretrainer
 from toobert.runs import checkpoints_beside, load_pretrained
 from toobert.settings import Schedule, Settings
-from toobert.training import Job, fit
+from toobert.training import loop, pretraining
+from toobert.training.checkpoints import load_tensors
+from toobert.training.finetuning import fit_folds
+from toobert.training.loop import Job, fit
+from toobert.training.pretraining import pretrain, pretraining_job
 
 SHORT = {"epochs": 2, "min_steps": 2}
 QUICK = Settings().changed(objective="ccs", pretraining=SHORT, finetuning=SHORT)
@@ -47,14 +47,14 @@ def watch_epochs(monkeypatch, stop_at=None):
     """Lists the epochs that are trained, and interrupts one of them after its steps."""
     seen = []
 
-    def watched(network, optimiser, job, epoch, original=training.train_epoch):
+    def watched(network, optimiser, job, epoch, original=loop.train_epoch):
         loss = original(network, optimiser, job, epoch)
         seen.append(epoch)
         if len(seen) == stop_at:
             raise KeyboardInterrupt
         return loss
 
-    monkeypatch.setattr(training, "train_epoch", watched)
+    monkeypatch.setattr(loop, "train_epoch", watched)
     return seen
 
 
@@ -239,7 +239,7 @@ def test_each_process_gets_its_own_equal_share(monkeypatch):
 
 SAVE_EACH_RANK = """
 import os, sys, toobert
-from toobert.checkpoints import save_tensors
+from toobert.training.checkpoints import save_tensors
 from pathlib import Path
 cohort, out = map(Path, sys.argv[1:])
 model = toobert.pretrain(cohort, out, toobert.resolve_settings(pretraining={"epochs": 2, "min_steps": 16}))

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from toobert.devices import send
-from toobert.histories import Histories
-from toobert.recurrent import BiGRU
+from toobert.inputs.histories import Histories
+from toobert.network.recurrent import BiGRU
 from toobert.settings import ModelSettings
 
 

@@ -18,9 +18,9 @@ from toobert.evaluation.wording import model_name
 from toobert.experiments.output import decimal, title, write_figure, write_table
 from toobert.experiments.workbench import NETWORKS, PRETRAINED, Workbench, chosen
 from toobert.explain import read_patient
-from toobert.histories import FIRST_CODE, Histories
-from toobert.model import Classifier, as_classified
-from toobert.patients import encode
+from toobert.inputs.histories import FIRST_CODE, Histories
+from toobert.inputs.patients import encode
+from toobert.network.model import Classifier, as_classified
 
 MEASURED_PATIENTS = 200
 FARTHEST = 5

@@ -125,10 +125,10 @@ def attention(
 def _experiment(context: typer.Context) -> Iterator[tuple["Workbench", Path]]:
     """Reads the options that the commands share from `context`, and yields a draft of --out."""
     from ehrcommon.folders import replacing_folder
-    from toobert.cohort import load_cohort
     from toobert.devices import launched_processes
     from toobert.evaluation.figures import style
     from toobert.experiments.workbench import Workbench
+    from toobert.inputs.cohort import load_cohort
     from toobert.settings import resolve_settings
 
     options = context.params

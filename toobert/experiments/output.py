@@ -7,9 +7,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from toobert.cohort import Cohort
 from toobert.evaluation import wording
 from toobert.experiments.workbench import Workbench
+from toobert.inputs.cohort import Cohort
 
 Row = dict[str, Any]
 

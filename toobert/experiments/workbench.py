@@ -15,17 +15,17 @@ from torch import nn
 from ehrcommon.errors import UserError
 from toobert.baselines import linear, neural, trees
 from toobert.baselines.features import features_of
-from toobert.checkpoints import DamagedFile, checkpoint_path, load_tensors, save_tensors
-from toobert.cohort import Cohort
 from toobert.evaluation.folds import FoldLogits
 from toobert.evaluation.study import Study
-from toobert.finetuning import FoldResults, finetune, fit_folds
-from toobert.patients import encode
-from toobert.pretraining import Pretrained, pretrain, untrained
+from toobert.inputs.cohort import Cohort
+from toobert.inputs.patients import encode
 from toobert.progress import console
 from toobert.settings import Schedule, Settings
 from toobert.terms.blending import blend, find_terms
-from toobert.training import Curve
+from toobert.training.checkpoints import DamagedFile, checkpoint_path, load_tensors, save_tensors
+from toobert.training.finetuning import FoldResults, finetune, fit_folds
+from toobert.training.loop import Curve
+from toobert.training.pretraining import Pretrained, pretrain, untrained
 
 CLASSICAL = {
     "demographics": linear.demographics,

@@ -8,12 +8,12 @@ import numpy as np
 
 from toobert.evaluation.folds import FoldLogits
 from toobert.evaluation.study import Study
-from toobert.patients import encode
+from toobert.inputs.patients import encode
+from toobert.inputs.vocabulary import Vocabulary
 from toobert.settings import MAX_TOKENS
 from toobert.terms.formula import Term, blended, log_odds
 from toobert.terms.search import search
 from toobert.terms.sightings import Sightings
-from toobert.vocabulary import Vocabulary
 
 # An even split comes first, and so stands where nobody is held out.
 NETWORK_SHARES = (0.5, 0.0, 0.1, 0.2, 0.3, 0.4, 0.6, 0.7, 0.8, 0.9, 1.0)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from toobert.histories import Histories
+from toobert.inputs.histories import Histories
+from toobert.inputs.timing import PATIENT_FACTS
+from toobert.inputs.vocabulary import Vocabulary
 from toobert.terms.sightings import Sightings, order_of
-from toobert.timing import PATIENT_FACTS
-from toobert.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from scipy.special import expit
 from scipy.stats import chi2
 from sklearn.linear_model import LogisticRegression
 
-from toobert.histories import FIRST_CODE
+from toobert.inputs.histories import FIRST_CODE
+from toobert.inputs.timing import PATIENT_FACTS
+from toobert.inputs.vocabulary import Vocabulary
 from toobert.terms.formula import Term
 from toobert.terms.sightings import CODE_KINDS, Sightings, order_of
-from toobert.timing import PATIENT_FACTS
-from toobert.vocabulary import Vocabulary
 
 PAIRED_CODES = 256
 SHORTLIST = 32

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from toobert.histories import PAD, YEAR, Histories
-from toobert.timing import fading, patient_facts
-from toobert.vocabulary import Vocabulary
+from toobert.inputs.histories import PAD, YEAR, Histories
+from toobert.inputs.timing import fading, patient_facts
+from toobert.inputs.vocabulary import Vocabulary
 
 # What a term can read of one code: that it was ever recorded, how long ago, or in how many visits.
 CODE_KINDS = ("ever", "recent", "count")

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from toobert.devices import send, take
-from toobert.histories import CLS, PAD, SEP, Histories, places
+from toobert.inputs.histories import CLS, PAD, SEP, Histories, places
+from toobert.inputs.timing import VISIT_FACTS, visit_facts
+from toobert.inputs.vocabulary import Vocabulary
 from toobert.settings import ModelSettings
-from toobert.timing import VISIT_FACTS, visit_facts
-from toobert.vocabulary import Vocabulary
 
 TRAINED_VISIT_NUMBERS = 256
 

@@ -10,18 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from ehrcommon.errors import UserError
-from toobert.checkpoints import checkpoint_path
-from toobert.cohort import Cohort
 from toobert.devices import choose_device, rank_and_processes, seeded
-from toobert.histories import Histories, batches_by_length
-from toobert.masking import Masked, mask_codes
-from toobert.model import Pretrainer
+from toobert.inputs.cohort import Cohort
+from toobert.inputs.histories import Histories, batches_by_length
+from toobert.inputs.vocabulary import Vocabulary
+from toobert.network.model import Pretrainer
+from toobert.network.transfer import carry
+from toobert.objectives.masking import Masked, mask_codes
+from toobert.objectives.swaps import Swapped, Swapper
 from toobert.progress import console
 from toobert.settings import MAX_TOKENS, Pretraining, Settings
-from toobert.swaps import Swapped, Swapper
-from toobert.training import Curve, Job, best_epoch, fit
-from toobert.transfer import carry
-from toobert.vocabulary import Vocabulary
+from toobert.training.checkpoints import checkpoint_path
+from toobert.training.loop import Curve, Job, best_epoch, fit
 
 LIMIT_QUANTILE = 0.7
 # Code swaps teach more, but their cost grows with the square of a window's length.

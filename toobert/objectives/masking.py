@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from toobert.encoder import Tokens, lay_out
-from toobert.histories import FIRST_CODE, MASK, Histories
+from toobert.inputs.histories import FIRST_CODE, MASK, Histories
+from toobert.network.encoder import Tokens, lay_out
 
 CHOSEN_SHARE = 0.15
 

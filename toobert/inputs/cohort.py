@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from ehrcommon.cohort_format import read_manifest, read_table
 from ehrcommon.errors import UserError
-from toobert.histories import Histories
-from toobert.patients import encode
-from toobert.vocabulary import Vocabulary
+from toobert.inputs.histories import Histories
+from toobert.inputs.patients import encode
+from toobert.inputs.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False)

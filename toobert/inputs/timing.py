@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from toobert.histories import YEAR, Histories
+from toobert.inputs.histories import YEAR, Histories
 
 HALF_LIVES = (30, YEAR, 5 * YEAR)
 VISIT_FACTS = 5 + len(HALF_LIVES)

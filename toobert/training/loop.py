@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ehrcommon.errors import UserError
-from toobert.checkpoints import DamagedFile, load_tensors, prefixed, save_tensors, under
 from toobert.devices import mixed_precision, rank_and_processes, seeded
-from toobert.histories import batches_by_length
-from toobert.model import layers_from_top
+from toobert.inputs.histories import batches_by_length
+from toobert.network.model import layers_from_top
 from toobert.progress import console, describe, progress_bar
 from toobert.settings import Schedule
+from toobert.training.checkpoints import DamagedFile, load_tensors, prefixed, save_tensors, under
 
 WARM_UP_SHARE = 0.05
 MAX_GRADIENT_NORM = 1.0

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from toobert.histories import Histories, batches_by_length
+from toobert.inputs.histories import Histories, batches_by_length
 
 BATCH_SIZE = 256
 

@@ -9,19 +9,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from toobert.checkpoints import checkpoint_path
 from toobert.devices import choose_device, seeded, send
 from toobert.evaluation.calibration import recalibrated_loss
 from toobert.evaluation.folds import FoldLogits
 from toobert.evaluation.metrics import auc
 from toobert.evaluation.study import Study
-from toobert.histories import Histories
-from toobert.inference import score
-from toobert.model import Classifier
-from toobert.patients import encode
-from toobert.pretraining import Pretrained
+from toobert.inputs.histories import Histories
+from toobert.inputs.patients import encode
+from toobert.network.inference import score
+from toobert.network.model import Classifier
 from toobert.settings import Schedule, Settings
-from toobert.training import Curve, Job, fit
+from toobert.training.checkpoints import checkpoint_path
+from toobert.training.loop import Curve, Job, fit
+from toobert.training.pretraining import Pretrained
 
 
 @dataclass(frozen=True, eq=False)

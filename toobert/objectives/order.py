@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from toobert.histories import PAD, Histories, places, starts
+from toobert.inputs.histories import PAD, Histories, places, starts
 
 # Pairs among the commonest codes stand in a square table. Of the rest, only those that occur are kept.
 TABLE_CODES = 4096

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from ehrcommon.agreed import MAX_UNKNOWN_SHARE
 from ehrcommon.errors import UserError
-from toobert.histories import PAD, Histories
+from toobert.inputs.histories import PAD, Histories
+from toobert.inputs.vocabulary import Vocabulary
 from toobert.progress import console
-from toobert.vocabulary import Vocabulary
 
 
 def encode(

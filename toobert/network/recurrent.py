@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from toobert.devices import send, take
-from toobert.histories import starts
+from toobert.inputs.histories import starts
 
 
 class BiGRU(nn.Module):

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from ehrcommon.cohort_format import read_table
 from ehrcommon.errors import UserError
-from toobert.hierarchy import parents
-from toobert.histories import FIRST_CODE, PAD, SPECIAL_TOKENS
+from toobert.inputs.hierarchy import parents
+from toobert.inputs.histories import FIRST_CODE, PAD, SPECIAL_TOKENS
 from toobert.settings import ModelSettings
 
 COMMONEST_FIRST = [("count", "descending"), ("code", "ascending")]

@@ -7,16 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from toobert.code_loss import code_loss
 from toobert.devices import send
-from toobert.encoder import Dropout, Encoder, lay_out
-from toobert.histories import Histories
-from toobert.masking import Masked
-from toobert.recurrent import BiGRU
+from toobert.inputs.histories import Histories
+from toobert.inputs.timing import PATIENT_FACTS, patient_facts
+from toobert.inputs.vocabulary import Vocabulary
+from toobert.network.code_loss import code_loss
+from toobert.network.encoder import Dropout, Encoder, lay_out
+from toobert.network.recurrent import BiGRU
+from toobert.objectives.masking import Masked
+from toobert.objectives.swaps import Swapped
 from toobert.settings import ModelSettings
-from toobert.swaps import Swapped
-from toobert.timing import PATIENT_FACTS, patient_facts
-from toobert.vocabulary import Vocabulary
 
 ORDER_HIDDEN = 32
 CLASSIFIER_HIDDEN = 64

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from ehrcommon.errors import UserError
-from toobert.histories import FIRST_CODE
-from toobert.model import Pretrainer
+from toobert.inputs.histories import FIRST_CODE
+from toobert.inputs.vocabulary import Vocabulary
+from toobert.network.model import Pretrainer
 from toobert.progress import console
-from toobert.vocabulary import Vocabulary
 
 CODE_VECTORS = "encoder.embedding.codes"
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from toobert.histories import Histories, places, starts
-from toobert.order import OrderStatistics, VisitSets
+from toobert.inputs.histories import Histories, places, starts
+from toobert.objectives.order import OrderStatistics, VisitSets
 
 EPSILON = 1.0
 

@@ -1,0 +1,1 @@
+"""A cohort folder as tensors: tokens, their parents, time, age and sex."""

@@ -1,0 +1,1 @@
+"""What pretraining asks: masked codes, and swapped codes or visits."""
