@@ -7,6 +7,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
+import toobert
 from ehrcommon.errors import UserError
 from tests.toobert.cohorts import write_cohort
 from toobert.cli import app
@@ -62,6 +63,16 @@ def test_table_compares_models_on_one_set_of_predictions(home):
         )
     assert len(pq.read_table(home / "table" / "predictions.parquet")) == 3 * 5 * 30
     assert next(iter(json.loads((home / "table" / "metrics.json").read_bytes())["models"])) == "rvs"
+
+
+def test_the_tables_toobert_is_what_train_gives(home):
+    experiment(home, "table", "--models", "terms,toobert")
+    toobert.train(home / "cohort", home / "run", resolve_settings(file=home / "small.toml"))
+    compared, trained = (
+        pq.read_table(home / name / "predictions.parquet", filters=[("model", "in", ["toobert", "terms"])])
+        for name in ("table", "run")
+    )
+    assert compared == trained
 
 
 def test_swaps_warm_starts_rcs_from_the_ccs_model_that_it_already_has(home, jobs):

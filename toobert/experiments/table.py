@@ -12,7 +12,7 @@ from toobert.evaluation.report import write_evaluation
 from toobert.evaluation.summary import Json
 from toobert.evaluation.wording import model_name, with_interval, with_spread
 from toobert.experiments.output import Row, flat, title, write_figure, write_table
-from toobert.experiments.workbench import MODELS, SWAP_METHODS, Workbench, chosen
+from toobert.experiments.workbench import MODELS, SWAP_METHODS, WITHOUT_TERMS, Workbench, chosen
 
 REFERENCES = {"logistic_regression": "Minus logistic regression", "mlm": "Minus MLM"}
 NOTE = (
@@ -26,7 +26,8 @@ def run(bench: Workbench, folder: Path, models: Sequence[str], hide_up_to: int) 
     study = bench.study
     if not len(study.test):
         raise UserError(f"{bench.cohort.path} has no test patient to compare models on.")
-    trained = {model: bench.train(model) for model in chosen(models, MODELS)}
+    names = chosen(models or (MODELS if bench.settings.terms else WITHOUT_TERMS), MODELS)
+    trained = {model: bench.train(model) for model in names}
     # The report is about the first model, which the settings fix before any test score is seen.
     leading = [model for model in ("toobert", bench.settings.objective, *SWAP_METHODS) if model in trained]
     order = list(dict.fromkeys([*leading[:1], *trained]))

@@ -37,7 +37,8 @@ NEURAL = {"mlp": neural.Perceptron, "bigru": neural.Recurrent}
 SWAP_METHODS = ("rcs", "ccs", "rvs", "cvs")
 PRETRAINED = ("mlm", *SWAP_METHODS)
 NETWORKS = ("no_pretraining", *PRETRAINED)
-MODELS = (*CLASSICAL, *NEURAL, *NETWORKS, "terms", "toobert")
+WITHOUT_TERMS = (*CLASSICAL, *NEURAL, *NETWORKS)
+MODELS = (*WITHOUT_TERMS, "terms", "toobert")
 
 # A network that starts from nothing needs a rate of its own: the paper's fine-tuning rate would starve it.
 LEARNING_RATES = (3e-3, 1e-2)
