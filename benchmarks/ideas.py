@@ -44,7 +44,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "ccs": {"objective": "ccs"},
     "Wide": {"model": {"width": 64}},
     "Deep": {"model": {"depth": 2}},
-    "Long": {"pretraining": {"length_limit": 256}},
 }
 
 # Each row of the table: the variant that has the idea, and the one that lacks it.
@@ -58,7 +57,6 @@ IDEAS = {
     "Pretraining": (DEFAULTS, NO_PRETRAINING),
     "Width 64": ("Wide", DEFAULTS),
     "Depth 2": ("Deep", DEFAULTS),
-    "Windows of 256 tokens": ("Long", DEFAULTS),
 }
 
 Trial = dict[str, Any]

@@ -42,8 +42,15 @@ def _numbers(values: pl.Series) -> pl.Series:
         numbers = values.cast(pl.Float64, strict=False)
         if numbers.null_count() == values.null_count():
             return numbers.fill_nan(None)
-    # A decimal comma, and the ways in which spreadsheets write a negative number.
-    text = trimmed(values).str.normalize("NFKC").str.replace(",", ".")
+    text = trimmed(values).str.normalize("NFKC")
+    # `1,234` alone could be either. Where its neighbours show one decimal mark, the other groups thousands.
+    point, comma = (text.str.contains(rf"{mark}(\d{{1,2}}|\d{{4,}})\b").any() for mark in (r"\.", ","))
+    if point != comma:
+        grouping = "," if point else r"\."
+        is_grouped = text.str.contains(rf"^\D?[1-9]\d{{0,2}}{grouping}\d{{3}}\b")
+        text = text.str.replace_all(grouping, "").zip_with(is_grouped, text)
+    text = text.str.replace(",", ".")
+    # The ways in which spreadsheets write a negative number.
     text = text.str.replace(r"^\u2212(.+)$|^\((.+)\)$|^(.+)-$", "-${1}${2}${3}")
     return text.cast(pl.Float64, strict=False).fill_nan(None)
 

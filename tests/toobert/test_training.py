@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 import toobert
+from benchmarks import ideas
 from benchmarks import pretraining as benchmark
 from ehrcommon.errors import UserError
 from tests.toobert.cohorts import CODES, histories_of, vocabulary_of, write_cohort
@@ -274,6 +275,19 @@ def test_the_benchmark_times_both_models(cohort):
     [row] = benchmark.measure(cohort, objectives=["ccs"], presets=["paper"], ordinary_steps=1)
     assert (row["objective"], row["limit"]) == ("ccs", 274)
     assert row["speedup"] == row["toobert"] / row["ordinary"]
+
+
+def test_ideas_are_judged_without_test_patients(cohort, tmp_path, monkeypatch):
+    def scramble(rows):
+        for row in rows[9::10]:
+            row.update(label=1 - row["label"], visit_codes=row["visit_codes"][::-1])
+
+    monkeypatch.setattr(ideas, "VARIANTS", {"quick": {"pretraining": SHORT, "finetuning": SHORT}})
+    first, second = (
+        [(trial["transformer"], trial["toobert"]) for trial in ideas.trials(folder, ["quick"])]
+        for folder in (cohort, write_cohort(tmp_path, edit=scramble))
+    )
+    assert first == second and first[0][1] > 0.7
 
 
 def test_train_refuses_torchrun(cohort, tmp_path, monkeypatch):

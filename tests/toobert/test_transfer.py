@@ -9,7 +9,10 @@ from sklearn.metrics import roc_auc_score
 import toobert
 from ehrcommon.errors import UserError
 from tests.toobert.cohorts import write_cohort
+from toobert.inputs.cohort import load_cohort
+from toobert.network.encoder import lay_out
 from toobert.runs import load_pretrained
+from toobert.settings import PLAIN_CODES
 
 QUICK = toobert.resolve_settings(
     pretraining={"epochs": 1, "min_steps": 4}, finetuning={"epochs": 1, "min_steps": 4}
@@ -79,3 +82,12 @@ def test_a_model_that_cannot_be_carried_is_refused(model, tmp_path):
         toobert.finetune(other, model, tmp_path / "run")
     with pytest.raises(UserError, match="width, heads and depth"):
         toobert.finetune(other, model, tmp_path / "run", QUICK.changed(model={"width": 8}))
+
+
+def test_a_model_without_parents_or_time_is_unchanged_by_gaining_them(tmp_path):
+    cohort = write_cohort(tmp_path / "cohort", 50)
+    plain = toobert.pretrain(cohort, tmp_path / "model", QUICK.changed(model=PLAIN_CODES))
+    gained, histories = plain.carried_to(plain.vocabulary, QUICK), load_cohort(cohort).pretraining()
+    before, after = (model.network.encoder.at_visits(lay_out(histories)) for model in (plain, gained))
+    assert len(gained.vocabulary.names) > len(plain.vocabulary.names)
+    torch.testing.assert_close(after, before)

@@ -48,7 +48,7 @@ def run(bench: Workbench, folder: Path, models: Sequence[str], hide_up_to: int) 
         numbers.append(row)
         readable.append(
             {
-                "Model": model_name(name) + (f" at {result.swap_rate:.0%}" if result.swap_rate else ""),
+                "Model": model_name(name) + (f" at {result.swap_rate:.0%}" if name in SWAP_METHODS else ""),
                 "Folds, mean ± SD": with_spread(model),
                 "Ensemble": with_interval(model["auc"]),
                 **{REFERENCES[key]: with_interval(gap, "+.3f") * (key != name) for key, gap in gaps.items()},

@@ -14,9 +14,11 @@ CODE_VECTORS = "encoder.embedding.codes"
 
 @torch.no_grad()
 def carry(source: Pretrainer, known: Vocabulary, target: Pretrainer, wanted: Vocabulary) -> None:
-    """Whatever the source lacks keeps the target's own weights."""
+    """A code or layer that the source lacks keeps the target's own weights."""
     found = torch.tensor([known.ids.get(name, -1) for name in wanted.names])
     _check_overlap(found, wanted)
+    # A parent that is new must not move the codes that the source has learned.
+    target.encoder.embedding.codes[len(wanted) :] = 0
     weights = source.state_dict()
     if not wanted.has_parents:
         weights[CODE_VECTORS] = source.encoder.embedding.code_vectors()

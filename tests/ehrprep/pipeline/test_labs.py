@@ -12,6 +12,7 @@ import pytest
 from ehrcommon.errors import UserError
 from ehrprep import Options, build_for_scoring, export_meds, show_patient
 from ehrprep.ingest import events
+from ehrprep.ingest.parsing import _numbers
 from tests.ehrprep.pipeline.building import Built, build, rows_of, write_csv, write_mimic, write_task
 from tests.ehrprep.pipeline.reference import Stay, merged, split_of
 
@@ -242,3 +243,11 @@ def test_the_real_demo(open_data, tmp_path):
     assert "Superior Vena Cava" in described["ICD10PCS/02HV"]
     report = (built.folder / "report.json").read_text(encoding="utf-8")
     assert "5 quantile bins" in report and '"150+"' in report and "lowest" not in report
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [("1,234", "2,000.5", "0.25", "7"), ("1.234", "2.000,5", "0,25", "7"), ("1234", "2000.5", "0,250", "7")],
+)
+def test_a_thousands_separator_is_no_decimal_mark(spellings):
+    assert _numbers(pl.Series([*spellings, None])).to_list() == [1234, 2000.5, 0.25, 7, None]
