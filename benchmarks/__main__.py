@@ -151,7 +151,7 @@ def main(
     if unknown := set(parts or ()) - PARTS.keys():
         raise typer.BadParameter(f"There is no part named {min(unknown)}.")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    for name in parts or list(PARTS)[: len(TIMINGS)]:
+    for name in parts or [part.__name__ for part in TIMINGS]:
         print(f"\n## {name}\n", flush=True)
         PARTS[name](Bench(folder))
 

@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 from scipy.stats import ttest_1samp
 
-from toobert.evaluation.metrics import measure
+from toobert.evaluation.metrics import auc
 from toobert.evaluation.study import Study
 from toobert.inputs.cohort import load_cohort
 from toobert.inputs.histories import PAD, Histories
@@ -68,10 +68,8 @@ def trials(cohort: Path, variants: Sequence[str], seed: int = 0) -> Iterator[Tri
     pretraining_seconds: dict[str, float] = {}
     with TemporaryDirectory() as folder:
         for variant in variants:
-            settings, started = (
-                Settings(seed=seed, objective="rvs").changed(**VARIANTS[variant]),
-                time.process_time(),
-            )
+            settings = Settings(seed=seed, objective="rvs").changed(**VARIANTS[variant])
+            started = time.process_time()
             if variant == NO_PRETRAINING:
                 model, seconds = untrained(source.vocabulary, settings), 0.0
             else:
@@ -135,5 +133,5 @@ def _recoded(study: Study, vocabulary: Vocabulary) -> Histories:
     return histories.keep_codes(histories.codes != PAD)
 
 
-def _auc(study: Study, logits: np.ndarray) -> float:
-    return float(measure(study.labels[study.test], logits, study.weights[study.test])[0])
+def _auc(study: Study, logits: np.ndarray) -> float | None:
+    return auc(study.labels[study.test], logits, study.weights[study.test])

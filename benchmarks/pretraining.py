@@ -94,14 +94,9 @@ def ordinary_rate(
 
 def toobert_rate(patients: Histories, vocabulary: Vocabulary, settings: Settings) -> float:
     """The second epoch of the loop that `toobert pretrain` runs."""
-    network, tokens = (
-        untrained(vocabulary, settings).network.to(choose_device(settings.device)),
-        len(vocabulary),
-    )
-    job, optimiser = (
-        pretraining_job(patients, tokens, settings),
-        make_optimiser(network, settings.pretraining),
-    )
+    network = untrained(vocabulary, settings).network.to(choose_device(settings.device))
+    job = pretraining_job(patients, len(vocabulary), settings)
+    optimiser = make_optimiser(network, settings.pretraining)
     train_epoch(network, optimiser, job, 1)
     return len(job.lengths) / _seconds(lambda: train_epoch(network, optimiser, job, 2))
 

@@ -29,8 +29,9 @@ def run(bench: Workbench, folder: Path, models: Sequence[str], hide_up_to: int) 
     names = chosen(models or (MODELS if bench.settings.terms else WITHOUT_TERMS), MODELS)
     trained = {model: bench.train(model) for model in names}
     # The report is about the first model, which the settings fix before any test score is seen.
-    leading = [model for model in ("toobert", bench.settings.objective, *SWAP_METHODS) if model in trained]
-    order = list(dict.fromkeys([*leading[:1], *trained]))
+    preferred = ("toobert", bench.settings.objective, *SWAP_METHODS)
+    first = next((model for model in preferred if model in trained), None)
+    order = sorted(trained, key=lambda model: model != first)
     predictions = pa.concat_tables(study.predictions(model, trained[model].scores) for model in order)
     curves = [point for model in order for point in trained[model].curves]
     metrics = write_evaluation(folder, study, predictions, curves, hide_up_to)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,11 @@ class Trained:
     networks: Sequence[nn.Module] = ()
     swap_rate: float | None = None
 
+    @classmethod
+    def of(cls, model: str, result: FoldResults, swap_rate: float | None = None) -> "Trained":
+        curves = [point | {"model": model} for point in result.curves]
+        return cls(result.logits.test_scores, curves, result.networks, swap_rate)
+
 
 @dataclass(frozen=True, eq=False)
 class Workbench:
@@ -82,33 +87,27 @@ class Workbench:
             return Trained(self._classical(model))
         if model == "terms":
             return Trained(self._terms.test_scores)
-        if model in PRETRAINED or model == "toobert":
-            rate, pretrained, result = self._finetuned(
-                self.settings.objective if model == "toobert" else model
-            )
-            curves = pretrained.curves + result.curves
-        else:
-            rate, result = None, self._from_nothing(model)
-            curves = result.curves
-        logits = result.logits
-        if model == "toobert" and self.settings.terms:
-            _, logits = blend(logits, self._terms)
-        return Trained(
-            logits.test_scores, [point | {"model": model} for point in curves], result.networks, rate
-        )
+        if model in PRETRAINED:
+            return Trained.of(model, *self._finetuned(model))
+        if model != "toobert":
+            return Trained.of(model, self._from_nothing(model))
+        result, rate = self._finetuned(self.settings.objective)
+        if self.settings.terms:
+            result = replace(result, logits=blend(result.logits, self._terms)[1])
+        return Trained.of(model, result, rate)
 
     @cached_property
     def _terms(self) -> FoldLogits:
         return find_terms(self.study, self.cohort.vocabulary.for_model(self.settings.model)).logits
 
-    def _finetuned(self, objective: str) -> tuple[float | None, Pretrained, FoldResults]:
+    def _finetuned(self, objective: str) -> tuple[FoldResults, float | None]:
+        """At the best swap rate, which it also gives. The curves start with pretraining's."""
         candidates = []
         for rate in [None] if objective == "mlm" else self.swap_rates:
             pretrained = self.pretrained(objective, rate)
-            candidates.append(
-                (rate, pretrained, finetune(self.study, pretrained, self.settings, self.checkpoints))
-            )
-        return max(candidates, key=lambda candidate: candidate[2].logits.held_out_auc)
+            result = finetune(self.study, pretrained, self.settings, self.checkpoints)
+            candidates.append((replace(result, curves=pretrained.curves + result.curves), rate))
+        return max(candidates, key=lambda candidate: candidate[0].logits.held_out_auc)
 
     def _from_nothing(self, model: str) -> FoldResults:
         budget = self.settings.finetuning.model_dump(

@@ -57,10 +57,8 @@ def _days_and_age(patients: pa.Table, counts: Tensor, has_horizon: bool) -> tupl
         raise UserError("The cohort's visits do not each have a date and an age. Run ehrprep validate.")
     days = _tensor(pc.list_flatten(patients["visit_dates"]).cast(pa.int32()))
     if has_horizon:
-        index_days, age = (
-            _tensor(patients["index_date"].cast(pa.int32())),
-            _tensor(patients["age"], torch.float32),
-        )
+        index_days = _tensor(patients["index_date"].cast(pa.int32()))
+        age = _tensor(patients["age"], torch.float32)
     else:
         last, ages = counts.cumsum(0) - 1, _tensor(pc.list_flatten(patients["visit_ages"]), torch.float32)
         index_days, age = days[last], ages[last]

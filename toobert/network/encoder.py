@@ -118,10 +118,8 @@ class Layer(nn.Module):
     def forward(self, queries: Tensor, wanted: Tensor, inputs: Tensor, present: Tensor) -> Tensor:
         """The outputs, end to end, for the `wanted` ones of (patients, queries, width)."""
         width, shared, rows = inputs.shape[2], inputs[:, None], wanted.flatten().nonzero()
-        asked, mask = (
-            self.folded_queries(queries)[:, None].to(shared.dtype),
-            send(present[:, None, None], inputs),
-        )
+        asked = self.folded_queries(queries)[:, None].to(shared.dtype)
+        mask = send(present[:, None, None], inputs)
         # CUDA's lean attention takes bfloat16 only at widths that eight divides.
         with torch.autocast(inputs.device.type, enabled=False):
             mixed = F.scaled_dot_product_attention(asked, shared, shared, attn_mask=mask)

@@ -11,7 +11,7 @@ from toobert.evaluation.study import Study
 from toobert.inputs.patients import encode
 from toobert.inputs.vocabulary import Vocabulary
 from toobert.settings import MAX_TOKENS
-from toobert.terms.formula import Term, blended, log_odds
+from toobert.terms.formula import Term, blended, log_odds_of
 from toobert.terms.search import search
 from toobert.terms.sightings import Sightings
 
@@ -33,7 +33,7 @@ def find_terms(study: Study, vocabulary: Vocabulary) -> FoldTerms:
         search(sightings.select(rows), vocabulary, study.labels[rows], study.weights[rows])
         for rows in map(study.training, study.folds)
     ]
-    logits = log_odds(formulas, histories, vocabulary)
+    logits = log_odds_of(formulas, sightings, vocabulary)
     held_out = [own[study.held_out(fold)] for fold, own in zip(study.folds, logits, strict=True)]
     agreed = _agreed(formulas, sightings.select(np.flatnonzero(study.is_learned_from)), vocabulary)
     return FoldTerms(formulas, FoldLogits(study, held_out, logits[:, study.test]), agreed)

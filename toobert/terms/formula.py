@@ -33,7 +33,12 @@ class Term:
 def log_odds(formulas: Sequence[Sequence[Term]], histories: Histories, vocabulary: Vocabulary) -> np.ndarray:
     """(formulas, patients)"""
     wanted = [vocabulary.ids[code] for terms in formulas for term in terms for code in term.codes]
-    sightings = Sightings.of(histories, vocabulary, wanted)
+    return log_odds_of(formulas, Sightings.of(histories, vocabulary, wanted), vocabulary)
+
+
+def log_odds_of(
+    formulas: Sequence[Sequence[Term]], sightings: Sightings, vocabulary: Vocabulary
+) -> np.ndarray:
     weighted = ([term.weight * term.values(sightings, vocabulary) for term in terms] for terms in formulas)
     return np.stack([np.sum(parts, axis=0) for parts in weighted])
 
