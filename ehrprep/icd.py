@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ehrcommon.code_shapes import ICD9_CATEGORY, ICD10_CATEGORY, ICD10_DETAIL
 from ehrcommon.errors import UserError
 from ehrprep.reading.tables import open_table, refuse_first
 
@@ -18,8 +19,8 @@ _DESCRIPTIONS = {
 }
 # The dot's place is checked before it is dropped: 38.9 has lost a zero, and is not 389.
 _SHAPES = {
-    "icd9": r"(?-u)^(\d{3}|V\d\d|E\d{3})[.,]?[0-9A-X]{0,2}$",
-    "icd10": r"(?-u)^[A-Z]\d[0-9A-Z][.,]?[0-9A-Z]{0,4}$",
+    "icd9": f"^{ICD9_CATEGORY}[.,]?[0-9A-X]{{0,2}}$",
+    "icd10": f"^{ICD10_CATEGORY}[.,]?{ICD10_DETAIL}$",
 }
 
 

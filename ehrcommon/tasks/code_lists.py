@@ -5,14 +5,16 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from ehrcommon import code_shapes
 from ehrcommon.tasks.values import Listed
 
 _PREFIX_SHAPES = {
-    "ICD7": r"\d{3,5}",
-    "ICD8": r"\d{3,5}",
-    "ICD9": r"\d{3}(\d{0,2}|[A-X])|V\d{2}(\d{0,2}|[A-X])|E\d{3,4}",
-    "ICD10": r"[A-Z]\d([0-9AB][0-9A-Z]{0,4})?",
-    "ATC": r"[ABCDGHJLMNPRSV](\d{2}([A-Z]([A-Z](\d{2})?)?)?)?",
+    "ICD7": code_shapes.NUMERIC_ICD,
+    "ICD8": code_shapes.NUMERIC_ICD,
+    # An external cause has at most four digits.
+    "ICD9": f"(?!E.....)(?:{code_shapes.ICD9}|{code_shapes.SWEDISH_ICD9})",
+    "ICD10": f"{code_shapes.ICD10_BLOCK}|{code_shapes.ICD10}",
+    "ATC": code_shapes.atc(1, code_shapes.ATC_MAIN_GROUP),
     "ICD9PROC": r"\d{2,4}",
     "ICD10PCS": r"[0-9A-Z]{1,7}",
     "KVA": r"[A-Z][0-9A-Z]{0,4}",

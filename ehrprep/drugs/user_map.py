@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ehrcommon.code_shapes import ATC_MAIN_GROUP, atc
 from ehrcommon.errors import UserError
 from ehrprep.drugs.names import words
 from ehrprep.drugs.ndc import PRODUCT_DIGITS, padded_ndc
@@ -12,7 +13,7 @@ from ehrprep.reading.tables import open_table, refuse_first
 NAME_COLUMNS = ("drug", "drug_name", "name")
 # Where a row fills several, the first wins. ndc_map numbers its columns by level: atc5 has seven characters.
 CODE_COLUMNS = ("atc", "atc_code", "atc5", "atc4", "atc_class", "atc3")
-ATC_CODE = r"^[ABCDGHJLMNPRSV][0-9]{2}[A-Z]([A-Z]([0-9]{2})?)?$"
+ATC_CODE = f"^{atc(3, ATC_MAIN_GROUP)}$"
 # What Windows-1252 has beyond ASCII. From a file in that encoding, each arrives as U+FFFD.
 WESTERN_LETTER = r"[\u00A0-\u00FFŠšŒœŽžŸ]"
 

@@ -5,11 +5,22 @@ from pathlib import Path
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from ehrcommon import code_shapes
 from ehrcommon.errors import UserError
 from ehrprep import drugs, icd
 from ehrprep.database import bind, load, run
 from ehrprep.ingest.ledger import Fate, Ledger
 from ehrprep.ingest.vocabulary import load_vocabulary
+
+SHAPES = {
+    "atc_shape": code_shapes.atc(1),
+    "atc_subgroup_shape": code_shapes.atc(3),
+    "icd9_shape": code_shapes.ICD9,
+    "icd10_shape": code_shapes.ICD10,
+    "swedish_icd9_shape": code_shapes.SWEDISH_ICD9,
+    "swedish_icd10_shape": code_shapes.SWEDISH_ICD10,
+    "numeric_icd_shape": code_shapes.NUMERIC_ICD,
+}
 
 
 def read_codes(
@@ -31,7 +42,7 @@ def read_codes(
         classified.select("entry", "carrier", "atc", "ingredients_atc", "method"),
     )
     load(connection, "icd_codes", icd.descriptions().select("system", "code"))
-    bind(connection, external_causes=ledger.source.settings.external_causes)
+    bind(connection, external_causes=ledger.source.settings.external_causes, **SHAPES)
     run(
         connection, "codes/icd_readings", "codes/register_readings", "codes/omop_drugs", "codes/drug_readings"
     )

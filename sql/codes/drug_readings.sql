@@ -6,7 +6,7 @@ WITH written AS (
 SELECT entry, 'ATC' AS system, code, CASE
     WHEN coalesce(code, '') IN ('', 'NA', 'NULL') OR code LIKE 'Y%' THEN 'not a drug'
     WHEN code = 'BLANKED' THEN 'redacted'
-    WHEN NOT regexp_full_match(code, 'Q?[A-Z](\d\d([A-Z]([A-Z](\d\d)?)?)?)?') THEN 'a malformed code'
+    WHEN NOT regexp_full_match(code, 'Q?' || getvariable('atc_shape')) THEN 'a malformed code'
 END AS dropped
 FROM written
 UNION ALL

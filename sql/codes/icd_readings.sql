@@ -26,9 +26,9 @@ unpadded AS (
 shaped AS (
     SELECT *,
         -- Sweden's 428A counts only where ICD-9 is stated: in free text it could be anything.
-        coalesce(version, '9') = '9' AND regexp_full_match(code, '(\d{3}|V\d\d|E\d{3})\d{0,2}')
-            OR coalesce(version = '9', false) AND regexp_full_match(code, '(\d{3}|V\d\d)[A-X]') AS like_9,
-        coalesce(version, '10') = '10' AND regexp_full_match(code, '[A-Z]\d[0-9AB][0-9A-Z]{0,4}') AS like_10,
+        coalesce(version, '9') = '9' AND regexp_full_match(code, getvariable('icd9_shape'))
+            OR coalesce(version = '9', false) AND regexp_full_match(code, getvariable('swedish_icd9_shape')) AS like_9,
+        coalesce(version, '10') = '10' AND regexp_full_match(code, getvariable('icd10_shape')) AS like_10,
         code IN (SELECT code FROM icd_codes WHERE system = 'ICD9') AS listed_9,
         code IN (SELECT code FROM icd_codes WHERE system = 'ICD10') AS listed_10
     FROM unpadded

@@ -34,7 +34,7 @@ SELECT entry, system, code, CASE
     WHEN system IS NOT NULL THEN NULL
     WHEN code IS NULL OR code IN ('NA', 'NULL') THEN 'no code'
     WHEN code = 'BLANKED' THEN 'redacted'
-    WHEN regexp_full_match(code, '[A-Z]\d\d[A-Z]([A-Z](\d\d)?)?') THEN 'an ATC code in an operation field'
+    WHEN regexp_full_match(code, getvariable('atc_subgroup_shape')) THEN 'an ATC code in an operation field'
     ELSE 'a malformed code'
 END
 FROM operations

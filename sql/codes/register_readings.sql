@@ -11,12 +11,12 @@ WITH pieces AS (
 ),
 versioned AS (
     SELECT *, CASE
-        WHEN regexp_full_match(code, '\d{3}[A-X]') THEN 'ICD9'
-        WHEN regexp_full_match(code, '\d{3,5}') THEN
+        WHEN regexp_full_match(code, getvariable('swedish_icd9_shape')) AND code[1] != 'V' THEN 'ICD9'
+        WHEN regexp_full_match(code, getvariable('numeric_icd_shape')) THEN
             'ICD' || least(version, CASE WHEN piece LIKE '%,%' THEN 8 ELSE 9 END)
         -- E872 is an external cause in ICD-9, and acidosis in ICD-10.
         WHEN regexp_full_match(code, '(E[89]|V)\d\d[0-9A-X]{0,2}') AND version < 10 THEN 'ICD' || version
-        WHEN regexp_full_match(code, '[A-Z]\d\d(\d[0-9A-Z]{0,2})?') THEN 'ICD10'
+        WHEN regexp_full_match(code, getvariable('swedish_icd10_shape')) THEN 'ICD10'
     END AS system
     FROM pieces
 )
@@ -27,7 +27,7 @@ SELECT entry, system, code, CASE
         AND (system = 'ICD10' AND code[1] IN ('V', 'W', 'X', 'Y') OR system != 'ICD10' AND code[1] = 'E')
         THEN 'an external cause'
     WHEN system IS NOT NULL THEN NULL
-    WHEN regexp_full_match(code, '[A-Z]\d\d[A-Z]([A-Z](\d\d)?)?') THEN 'an ATC code in a diagnosis field'
+    WHEN regexp_full_match(code, getvariable('atc_subgroup_shape')) THEN 'an ATC code in a diagnosis field'
     WHEN regexp_full_match(code, '[A-Z]{3}\d\d|[A-Z]{2}\d{3}|\d{6,}|\d{4}/\d')
         THEN 'an operation, SNOMED or morphology code'
     ELSE 'a malformed code'

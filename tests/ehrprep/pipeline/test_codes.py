@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from ehrprep import drugs, icd
-from ehrprep.database import load, run
+from ehrprep.database import bind, load, run
+from ehrprep.ingest.codes import SHAPES
 from tests.ehrprep.pipeline.mapped import gem_targets
 
 
@@ -109,6 +110,7 @@ def test_padding_is_dropped_and_other_uses_of_x_are_kept():
     entries = texts("text version", expected).with_row_index("entry")
     entries = entries.with_columns(input=0, notation=pl.lit("ICD"))
     with database(entries=entries, icd_codes=icd.descriptions()) as connection:
+        bind(connection, **SHAPES)
         readings = run(connection, "codes/icd_readings").table("icd_readings").order("entry")
         assert readings.select("system, code").fetchall() == list(expected.values())
 
