@@ -49,11 +49,13 @@ class DateColumn:
         if values.dtype in (pl.Date, pl.Datetime):
             return values.cast(MOMENT) if values.dtype == pl.Date else _wall_clock(values)
         if values.dtype == pl.String:
-            for layout in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%d"):
-                moments = values.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
-                # strptime would take the 05 of 05-03-21 for a year.
-                if moments.null_count() == values.null_count() and not (moments.dt.year() < 1000).any():
-                    return moments
+            is_short = len(str(values.first(ignore_nulls=True))) <= len("2010-03-25")
+            layout = "%Y-%m-%d" if is_short else "%Y-%m-%d %H:%M:%S"
+            moments = values.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+            # strptime would take the 05 of 05-03-21 for a year.
+            is_whole = moments.null_count() == values.null_count()
+            if is_whole and lie_between(moments, datetime(1000, 1, 1), datetime.max):
+                return moments
         spellings = values.unique().drop_nulls()
         return values.replace_strict(
             spellings, self._parse(given(spellings)), default=None, return_dtype=MOMENT
@@ -123,6 +125,13 @@ class DateColumn:
                 "the month first. Add `date_order: day first` or `date_order: month first` to source.yaml."
             )
         return orders.pop()
+
+
+def lie_between(moments: pl.Series, first: datetime, end: datetime) -> bool:
+    """By their two extremes, which are compared as numbers since Python's years end at 9999."""
+    counts = moments.cast(pl.Int64)
+    low, high = ((limit - datetime(1970, 1, 1)) // timedelta(microseconds=1) for limit in (first, end))
+    return all(count in range(low, high) for count in (counts.min(), counts.max()) if count is not None)
 
 
 def _wall_clock(moments: pl.Series) -> pl.Series:

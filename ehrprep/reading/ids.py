@@ -21,9 +21,12 @@ def read_ids(values: pl.Series, zeros_matter: bool) -> tuple[pl.Series, pl.Serie
     if values.dtype.is_float():
         is_exact = (values == values.floor()) & (values.abs() < _LARGEST_EXACT_FLOAT)
         return pl.select(pl.when(is_exact).then(values).cast(pl.Int64)).to_series(), None
-    if values.dtype.is_integer() or (values.dtype == pl.String and not zeros_matter):
+    if values.dtype.is_integer() or values.dtype == pl.String:
         numbers = values.cast(pl.Int64, strict=False)
-        if numbers.null_count() == values.null_count():
+        is_as_written = values.dtype.is_integer() or not zeros_matter
+        if numbers.null_count() == values.null_count() and (
+            is_as_written or numbers.cast(pl.String).equals(values)
+        ):
             return numbers, None
 
     text = pl.col("text")

@@ -11,9 +11,9 @@ import polars as pl
 import pyreadstat
 from polars_readstat import ScanReadstat, scan_readstat
 
+from ehrprep.reading.batching import rows_in_batch
 from ehrprep.reading.storage import SAS_EPOCH, Storage, TimeUnit
 
-BATCH_ROWS = 500_000
 # pyreadstat starts at the first page for every chunk, so its chunks are as large as memory allows.
 CELLS_IN_SLOW_CHUNK = 10_000_000
 _STATA_UNITS: dict[str, TimeUnit] = {
@@ -91,7 +91,7 @@ class Statistical:
     def batches(self, positions: list[int], skipped: Counter[str]) -> Iterator[pl.DataFrame]:
         scan = scan_readstat(str(self.path)).select(self.header[position] for position in positions)
         found = 0
-        for batch in scan.collect_batches(chunk_size=BATCH_ROWS):
+        for batch in scan.collect_batches(chunk_size=rows_in_batch(len(positions))):
             found += batch.height
             yield pl.DataFrame(
                 _as_stored(values) if self.storage[position].time_unit else values
@@ -130,6 +130,6 @@ class SasWithDeletedRows:
                 self.path, usecols=names, row_offset=first, row_limit=size, output_format="polars"
             )
             found += len(chunk)
-            yield from pl.DataFrame(chunk).select(names).iter_slices(BATCH_ROWS)
+            yield pl.DataFrame(chunk).select(names)
         if found != self.rows:
             raise _cut_short(self.rows, found)

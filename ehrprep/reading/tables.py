@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -23,8 +22,10 @@ from pyreadstat import PyreadstatError, ReadstatError
 
 from ehrcommon.errors import UserError
 from ehrprep.reading import formats
+from ehrprep.reading.batching import one_ahead, rows_in_batch
 from ehrprep.reading.delimited import DelimitedText, refuse_broken_lines
-from ehrprep.reading.statistical import BATCH_ROWS, UnusableError, open_statistical
+from ehrprep.reading.headers import plain_name as plain_name
+from ehrprep.reading.statistical import UnusableError, open_statistical
 from ehrprep.reading.storage import Storage
 from ehrprep.reading.workbooks import Workbook
 
@@ -33,11 +34,6 @@ _MISSING = [
     *("NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NULL", "Null", "null", "NaN", "NAN", "nan"),
     *("NONE", "None", "none", ".", "?", "-", r"\N"),
 ]
-
-
-def plain_name(column: str) -> str:
-    """`Person Id` is `person_id`. Letters outside ASCII become `?`, as Windows-1252 loses them."""
-    return "_".join(column.lower().split()).encode("ascii", "replace").decode()
 
 
 class _Reader(Protocol):
@@ -56,7 +52,7 @@ class _Parquet:
     def batches(self, positions: list[int], skipped: Counter[str]) -> Iterator[pl.DataFrame]:
         names = [self.header[position] for position in positions]
         with pq.ParquetFile(self.path, pre_buffer=False) as file:
-            for batch in file.iter_batches(BATCH_ROWS, columns=names):
+            for batch in file.iter_batches(rows_in_batch(len(names)), columns=names):
                 yield pl.DataFrame(batch).select(pl.nth(batch.schema.names.index(name)) for name in names)
 
 
@@ -91,24 +87,18 @@ class Table:
         constants = {name: pl.lit(value, pl.String) for name, value in self._partitions.items()}
         with _naming_damage(self.path):
             positions = [self.columns.index(name) for name in stored]
-            for batch in _one_ahead(self._reader.batches(positions, self.skipped)):
+            for batch in one_ahead(self._reader.batches(positions, self.skipped), self.path):
                 batch.columns = stored
-                yield batch.with_columns(**constants)[list(columns)] if constants else batch
+                whole = batch.with_columns(**constants)[list(columns)] if constants else batch
+                # Text is read by its bytes, and short lines make many rows.
+                parts = max(1, round(whole.height / rows_in_batch(len(columns))))
+                yield from whole.iter_slices(-(-whole.height // parts)) if parts > 1 else [whole]
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
         """A small table whole, as trimmed text that is null where missing. Any broken line is an error."""
         parts = [batch.select(given(batch[name]) for name in columns) for batch in self.batches(columns)]
         refuse_broken_lines(self.path, self.skipped)
         return pl.concat([pl.DataFrame(schema=dict.fromkeys(columns, pl.String)), *parts])
-
-
-def _one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Reads the next batch on another core while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
 
 
 def trimmed(values: pl.Series) -> pl.Series:
@@ -183,10 +173,6 @@ def open_table(path: Path, expect: Collection[str] = (), bare_tabs: bool = False
         raise UserError(f"There is no file {path}.")
     # A file that may not be read should say so, and not look damaged.
     path.open("rb").close()
-
-    def is_expected(name: str) -> bool:
-        return plain_name(name) in expect
-
     reader: _Reader
     with _naming_damage(path):
         ending = formats.format_of(path)
@@ -198,9 +184,9 @@ def open_table(path: Path, expect: Collection[str] = (), bare_tabs: bool = False
         elif ending in formats.STATISTICAL:
             reader = open_statistical(file)
         elif ending in formats.WORKBOOKS:
-            reader = Workbook(file, path, is_expected)
+            reader = Workbook(file, path, expect)
         else:
-            reader = DelimitedText(path, is_expected, bare_tabs)
+            reader = DelimitedText(path, expect, bare_tabs)
     columns = [plain_name(name) for name in reader.header]
     partitions = {name: value for name, value in _partitions(path).items() if name not in columns}
     return Table(path, [*columns, *partitions], reader, partitions, unpacked)
