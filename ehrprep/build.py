@@ -78,14 +78,14 @@ def _build(task: Task, source_path: Path, out: Path, options: Options, trained: 
         plan, read = prepared.planned(out, Path(scratch))
         if trained:
             require_drug_tables(trained, options, read.events)
-        with connect(Path(scratch, "cohort"), options.memory_limit) as connection:
+        with connect(Path(scratch, "cohort"), options.memory_limit, options.threads) as connection:
             actions = Actions(connection, read.events, plan)
             shared = SharedRecords(read.cache, plan, Path(scratch, "records"))
             actions.make([*_FILES, *MANIFEST_TABLES], draft, shared, options.progress)
             found = findings(actions)
             manifest = describe_cohort(actions, found, read.inputs + fingerprints(source, own_files))
         _refuse_useless(manifest, found.labels)
-        with connect(Path(scratch, "checks"), options.memory_limit) as connection:
+        with connect(Path(scratch, "checks"), options.memory_limit, options.threads) as connection:
             validation = _validated(connection, draft, out, manifest, options)
             options.progress("Writing the report")
             report = write_report(draft, validation, options.hide_up_to, connection)

@@ -32,7 +32,7 @@ def search_codes(
     opened, beside = open_source(Path(source), options, kinds), Path(cohorts, "codes")
     with scratch_beside(beside) as scratch:
         events = read_events(opened, beside, scratch, options).events
-        with connect(scratch / "search", options.memory_limit) as connection:
+        with connect(scratch / "search", options.memory_limit, options.threads) as connection:
             for table in ("concepts", "aliases"):
                 view_parquet(connection, table, events.path(table))
             load(connection, "source_descriptions", dictionary(opened, events))

@@ -12,33 +12,23 @@ from typing import Any
 import duckdb
 import polars as pl
 from duckdb import DuckDBPyConnection
-from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from ehrcommon.errors import UserError
-
-DEFAULT_MEMORY = "2GiB"
-LEAST_MEMORY = "1GB"
-# Python, the libraries and the batches on their way in or out live outside DuckDB's own limit.
-_RESERVED_BYTES = 600_000_000
-_DUCKDB_SHARE = 0.8
-
-
-def working_bytes(memory_limit: str | None) -> int:
-    """What is left to DuckDB of a limit on the whole process."""
-    size = TypeAdapter(ByteSize)
-    try:
-        limit = size.validate_python(memory_limit or DEFAULT_MEMORY)
-    except ValidationError:
-        raise UserError(f"--memory-limit takes a size such as 4GB, not {memory_limit!r}.") from None
-    if limit < size.validate_python(LEAST_MEMORY):
-        raise UserError(f"--memory-limit must be at least {LEAST_MEMORY}.")
-    return int((limit - _RESERVED_BYTES) * _DUCKDB_SHARE)
+from ehrprep.resources import fitting_threads, working_bytes
 
 
 @contextmanager
-def connect(beside: Path, memory_limit: str | None = None) -> Iterator[DuckDBPyConnection]:
+def connect(
+    beside: Path, memory_limit: str | None = None, threads: int | None = None
+) -> Iterator[DuckDBPyConnection]:
     """Spills into a folder next to `beside` that only its owner can read."""
+    fitting = fitting_threads(memory_limit, threads)
     config: dict[str, Any] = {
+        "threads": fitting,
+        # Those that read files ahead, which are otherwise four for each of the machine's cores.
+        "async_threads": fitting,
+        # Two builds on a large server would pin theirs to the same cores.
+        "pin_threads": "off",
         "memory_limit": f"{working_bytes(memory_limit)}B",
         "preserve_insertion_order": False,
         # The steps name the large side of a join first. DuckDB's own guess is often wrong after an unnest.

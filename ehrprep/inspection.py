@@ -11,12 +11,13 @@ from ehrcommon.errors import UserError
 from ehrcommon.manifest import Period
 from ehrprep.code_search import Wanted
 from ehrprep.cohort.follow_up import Observation, coverage_of, period_lines
-from ehrprep.database import connect, working_bytes
+from ehrprep.database import connect
 from ehrprep.ingest.codes import read_codes
 from ehrprep.ingest.events import ingest
 from ehrprep.ingest.ledger import Account, Ledger
 from ehrprep.ingest.staging import Staging
 from ehrprep.reading.yaml_files import validated
+from ehrprep.resources import working_bytes
 from ehrprep.sources import find_source
 
 SAMPLE_ROWS = 2_000_000

@@ -21,6 +21,8 @@ class Options:
     progress: Callable[[str], None] = lambda _: None
     engine: Engine = evaluate
     follow_up_end: date | str | None = None
+    # By default one for each core that the process may use. Fewer run if the memory limit calls for that.
+    threads: int | None = None
 
     @property
     def lookups(self) -> dict[str, Path]:

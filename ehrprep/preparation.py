@@ -1,7 +1,10 @@
 """From a task and a source's path to events and a plan. Building, inspecting and searching start here."""
 
+import hashlib
+import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +19,12 @@ from ehrprep.cohort.definitions import listed_codes
 from ehrprep.cohort.follow_up import Observation
 from ehrprep.cohort.own_tables import OwnTables
 from ehrprep.cohort.plan import Plan, Trained, icd_mapping, refuse_unanswerable, visit_unit
-from ehrprep.database import connect, working_bytes
-from ehrprep.ingest.cache import Cache, digests
+from ehrprep.database import connect
+from ehrprep.ingest.cache import QUICK, Cache, digests
 from ehrprep.ingest.events import Events, ingest, stage
 from ehrprep.options import Options
 from ehrprep.reading.yaml_files import validated
+from ehrprep.resources import limit_libraries, working_bytes
 from ehrprep.sources import find_source
 from ehrprep.sources.layout import Source
 from ehrprep.sources.people import CONFIRMED_CASES
@@ -28,6 +32,7 @@ from ehrprep.sources.settings import Settings
 
 # They say how the events are used, and have no part in making them.
 _LATER_SETTINGS = {"follow_up_start", "follow_up_end"}
+_INPUTS = "inputs.json"
 
 
 def open_source(
@@ -37,7 +42,7 @@ def open_source(
     searched: Sequence[ExtraToken] = (),
     listed: dict[str, list[str]] | None = None,
 ) -> Source:
-    working_bytes(options.memory_limit)
+    limit_libraries(options.memory_limit, options.threads)
     for name, lookup in options.lookups.items():
         if not lookup.is_file():
             raise UserError(f"There is no file {lookup}, which was given as the {name}.")
@@ -78,26 +83,32 @@ def read_events(source: Source, cache_beside: Path, scratch: Path, options: Opti
     files += [("vocabulary", path) for path in source.lookups]
     files += options.lookups.items()
     before = [path.stat() for _, path in files]
-    inputs = fingerprints(source, files)
     budget = working_bytes(options.memory_limit)
     columns = [item.columns for item in source.inputs]
     reading = [source.kind, source.settings.model_dump(exclude=_LATER_SETTINGS), columns, source.extra_tokens]
     made_from = [
-        inputs,
+        [(table, source.name_of(path)) for table, path in files],
         reading,
         source.listed,
         source.keeps_every_value,
         source.traits.last_plausible_year,
         budget,
     ]
-    cache = Cache.beside(cache_beside, made_from) if options.cache else None
+    paths = [path for _, path in files]
+    cache = Cache.beside(cache_beside, [made_from, digests(paths, QUICK)]) if options.cache else None
     if cache and (found := cache.find()):
-        return Read(Events(found), cache, inputs)
-    with connect(scratch / "source", options.memory_limit) as connection:
+        return Read(Events(found), cache, json.loads((found / _INPUTS).read_bytes()))
+    with (
+        ThreadPoolExecutor(1) as beside,
+        connect(scratch / "source", options.memory_limit, options.threads) as connection,
+    ):
+        fingerprinting = beside.submit(fingerprints, source, files)
         staging = stage(source, scratch, options.progress)
         events = ingest(
             connection, staging, budget, options.drug_map, options.ndc_directory, options.progress
         )
+    inputs = fingerprinting.result()
+    (events.folder / _INPUTS).write_text(json.dumps(inputs), encoding="utf-8")
     for (_, path), stat in zip(files, before, strict=True):
         if _version(path.stat()) != _version(stat):
             raise UserError(f"{path} changed while it was read. Build again when it is complete.")
@@ -108,7 +119,9 @@ def fingerprints(source: Source, files: Iterable[tuple[str, Path]]) -> list[dict
     files = list(files)
     return [
         {"table": table, "file": source.name_of(path), "bytes": path.stat().st_size, "sha256": digest}
-        for (table, path), digest in zip(files, digests(path for _, path in files), strict=True)
+        for (table, path), digest in zip(
+            files, digests([path for _, path in files], hashlib.sha256), strict=True
+        )
     ]
 
 

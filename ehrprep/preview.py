@@ -32,7 +32,7 @@ class Preview:
         prepared, out = Preparation(task, Path(source), options), Path(cohorts, task.name)
         with scratch_beside(out) as scratch:
             plan, read = prepared.planned(out, scratch)
-            with connect(scratch / "cohort", options.memory_limit) as connection:
+            with connect(scratch / "cohort", options.memory_limit, options.threads) as connection:
                 actions = Actions(connection, read.events, plan)
                 actions.make(
                     FINDING_TABLES,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 
 from ehrprep.reading.tables import trimmed
 from ehrprep.sources.layout import Records
@@ -33,15 +34,10 @@ class Entries:
         self._known = pl.DataFrame(schema=_ENTRY)
         self._records = np.zeros(1, np.int64)
 
-    def number(self, records: Records, input_number: int) -> pl.Series:
+    def number(self, records: Records) -> pl.Series:
         """Each record's entry. They count from 1, as DuckDB's lists do."""
-        labels = {
-            "input": input_number,
-            "notation": records.notation,
-            "role": records.role,
-            "source_column": records.column,
-        }
-        spellings = records.rows.select(name for name in _SPELLING if name in records.rows.columns)
+        labels = {"notation": records.notation, "role": records.role, "source_column": records.column}
+        spellings = records.rows[["input", *(name for name in _SPELLING if name in records.rows.columns)]]
         fingerprints = spellings.hash_rows(hash((*labels.values(), *spellings.columns)) % 2**64)
         entries = self._look_up(fingerprints)
         if entries.has_nulls():
@@ -67,6 +63,5 @@ class Entries:
         )
 
     def _look_up(self, fingerprints: pl.Series) -> pl.Series:
-        known = self._known.select("fingerprint", entry=pl.int_range(1, pl.len() + 1, dtype=pl.Int32))
-        found = fingerprints.to_frame("fingerprint").join(known, "fingerprint", "left", maintain_order="left")
-        return found["entry"]
+        places = pc.index_in(fingerprints.to_arrow(), self._known["fingerprint"].to_arrow())
+        return pl.Series("entry", places) + 1

@@ -1,7 +1,6 @@
 """Staged rows to the stored tables of patients, stays and events, one share of the patients at a time."""
 
 import json
-import math
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,14 +18,13 @@ from ehrprep.database import bind, gather, records, run, shard_scope, store_parq
 from ehrprep.ingest.codes import read_codes
 from ehrprep.ingest.ledger import Account, Fate, Ledger
 from ehrprep.ingest.losses import PLACEHOLDER
-from ehrprep.ingest.staging import STAGED, Staging
+from ehrprep.ingest.sharding import count_shards, shared_out
+from ehrprep.ingest.staging import Staging
 from ehrprep.sources.layout import LONGEST_STAY, Source
 
 SHARD_TABLES = ("patients", "periods", "stays", "contacts", "results", "measurements")
 CODE_TABLES = ("concepts", "aliases", "vocabulary_codes", "code_parents")
 SHARED_TABLES = (*CODE_TABLES, "descriptions", "record_days")
-# DuckDB's peak use while one shard is built, by staged row, by code and by laboratory result.
-_BYTES_A_ROW, _BYTES_A_CODE, _BYTES_A_RESULT = 80, 35, 50
 _ROWS_IN_BATCH = 100_000
 
 
@@ -74,8 +72,10 @@ def ingest(
     ledger.refuse_misleading()
     run(connection, "codes/omop_dictionary")
 
-    shards = max(1, math.ceil(_needed_bytes(staging) / working_bytes))
-    files = _shared_out(connection, staging, shards, progress) if shards > 1 else [staging.files]
+    shards, files = count_shards(staging, working_bytes), [staging.paths]
+    if shards > 1:
+        progress(f"Dividing the patients into {shards} shares that fit the memory limit")
+        files = shared_out(staging, shards)
     bind(
         connection,
         touching_stays_merge=traits.touching_stays_merge,
@@ -114,12 +114,6 @@ def ingest(
     return events
 
 
-def _needed_bytes(staging: Staging) -> int:
-    results = staging.rows["results"]
-    others = staging.rows.total() - results
-    return others * _BYTES_A_ROW + staging.codes * _BYTES_A_CODE + results * _BYTES_A_RESULT
-
-
 def _with_concepts(paths: list[Path], concepts: pa.Array) -> pa.RecordBatchReader:
     """Staged contacts, with the concept of each entry that has one. DuckDB is slow at this look-up."""
 
@@ -135,39 +129,24 @@ def _with_concepts(paths: list[Path], concepts: pa.Array) -> pa.RecordBatchReade
     return pa.RecordBatchReader.from_batches(schema, map(translated, batches))
 
 
-def _shared_out(
-    connection: DuckDBPyConnection,
-    staging: Staging,
-    shards: int,
-    progress: Callable[[str], None],
-) -> list[dict[str, list[Path]]]:
-    """Rewrites the staged rows so that each shard holds whole patients."""
-    progress(f"Dividing the patients into {shards} shares that fit the memory limit")
-    bind(connection, shards=shards)
-    folder = staging.folder
-    for table, paths in staging.files.items():
-        view_parquet(connection, "unshared", *paths)
-        shared = connection.sql("SELECT *, hash(patient) % getvariable('shards') AS shard FROM unshared")
-        shared.write_parquet(str(folder / table), compression="lz4", partition_by=["shard"])
-        for path in paths[1:]:
-            path.unlink()
-    # Each table's first file is empty, and stands in where a shard has no rows.
-    return [
-        {table: [staging.files[table][0], *(folder / table / f"shard={shard}").glob("*")] for table in STAGED}
-        for shard in range(shards)
-    ]
-
-
 def _build_shard(connection: DuckDBPyConnection, ledger: Ledger, events: Events, shard: int) -> None:
     stay_rows = "source/paired_stay_rows" if ledger.source.traits.pairs_admissions else "source/stay_rows"
     run(connection, "source/placeholders", "source/inpatient_visits", "source/births", stay_rows)
     run(connection, "source/stays", "source/timed_links", "source/cancellations")
-    run(connection, "source/contacts", "source/events", "source/results")
+    run(connection, "source/contacts")
+    unstored = list(SHARD_TABLES)
     if ledger.source.traits.days_are_visits:
-        run(connection, "source/day_visits")
+        connection.table("placed_contacts").create("contacts")
+        run(connection, "source/events", "source/results", "source/day_visits")
+    else:
+        # Nothing changes them later, and a copy in memory would cost more than reading the file does.
+        store_parquet(connection, "placed_contacts", events.path("contacts", shard))
+        view_parquet(connection, "contacts", events.path("contacts", shard))
+        unstored.remove("contacts")
+        run(connection, "source/events", "source/results")
     run(connection, "source/patients", "source/periods", "source/diagnosis_counts")
     run(connection, "source/counts", "source/record_days", "source/period_ends", "source/patient_counts")
-    for table in SHARD_TABLES:
+    for table in unstored:
         store_parquet(connection, table, events.path(table, shard))
     gather(connection, "record_counts", "source_measurements", "unmapped_drugs", "record_days", "period_ends")
     gather(connection, "patient_counts", "diagnosis_counts")

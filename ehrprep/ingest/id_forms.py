@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ehrcommon.errors import UserError
-from ehrprep.database import LEAST_MEMORY, bind, connect, run, view_parquet
+from ehrprep.database import bind, connect, run, view_parquet
 from ehrprep.ingest.ledger import is_many
+from ehrprep.resources import LEAST_MEMORY
 from ehrprep.sources.layout import Source
 from ehrprep.sources.settings import FILE_NAME
 
@@ -13,7 +14,7 @@ _MOST_TWINS_SHARE = 0.1
 
 
 def refuse_ids_in_two_forms(source: Source, staged: Mapping[str, list[Path]], folder: Path) -> None:
-    with connect(folder, LEAST_MEMORY) as connection:
+    with connect(folder, LEAST_MEMORY, threads=1) as connection:
         for table, paths in staged.items():
             view_parquet(connection, f"staged_{table}", *paths)
         bind(connection, registers=[item.layout.name for item in source.inputs])

@@ -9,11 +9,12 @@ from ehrcommon.errors import UserError
 from ehrprep.ingest.coded_values import is_neither_sex, read_flags, read_sexes, with_labels
 from ehrprep.ingest.ledger import Account, Fate, Ledger
 from ehrprep.ingest.losses import EMPTY_ROW, ONLY_A_HEADER, PLACEHOLDER, STILL_ALIVE
-from ehrprep.reading.dates import FIRST_BIRTH_YEAR, MOMENT, DateColumn
+from ehrprep.reading.dates import FIRST_BIRTH_YEAR, MOMENT, DateColumn, lie_between
 from ehrprep.reading.delimited import BROKEN_LINES
 from ehrprep.reading.ids import read_ids
 from ehrprep.reading.tables import given, trimmed
 from ehrprep.sources.layout import Field
+from ehrprep.sources.traits import TRAITS
 
 _EMPTY_TYPES = {
     "key": pl.Int64(),
@@ -37,6 +38,7 @@ _FIRST_PLACEHOLDER_YEAR = 2099
 _PLACEHOLDER_TEXT = r"(?i)^(0[-0/ :.]*|9{4}[-9/ :.0]*|-?infinity)$"
 # Day zero of SQL Server and of Excel.
 _PLACEHOLDER_BIRTHS = [datetime(1900, 1, 1), datetime(1899, 12, 31), datetime(1899, 12, 30)]
+_FIRST_PLAUSIBLE = datetime(1900, 1, 2)
 
 
 def read_numbers(values: pl.Series) -> pl.Series:
@@ -66,6 +68,11 @@ def _text(values: pl.Series) -> pl.Series:
     return values if values.dtype == pl.String else trimmed(values)
 
 
+def _repeated(value: object, dtype: pl.DataType, length: int) -> pl.Series:
+    """`pl.repeat` plans a query, which takes longer than a small file does."""
+    return pl.Series([value], dtype=dtype).new_from_index(0, length)
+
+
 def _any_given(cells: pl.DataFrame) -> pl.Series:
     return pl.select(pl.any_horizontal(given(column).is_not_null() for column in cells)).to_series()
 
@@ -73,7 +80,8 @@ def _any_given(cells: pl.DataFrame) -> pl.Series:
 class Parser:
     def __init__(self, number: int, ledger: Ledger) -> None:
         self.input = ledger.source.inputs[number]
-        self.traits = ledger.source.traits
+        self.traits = TRAITS[ledger.source.kind]
+        self._first_too_late = datetime(self.traits.last_plausible_year + 1, 1, 1)
         self.ledger = ledger
         self.rows, self.values = Account(number, "rows"), Account(number, "values")
         self.columns = list(dict.fromkeys(name for names in self.input.columns.values() for name in names))
@@ -100,16 +108,15 @@ class Parser:
 
     def _parse(self, batch: pl.DataFrame) -> pl.DataFrame:
         parsed: dict[str, pl.Series] = {}
-        usable = pl.repeat(True, batch.height, eager=True)
+        usable = _repeated(True, pl.Boolean(), batch.height)
         for name, field in self.input.layout.fields.items():
             columns = self.input.columns[name]
-            cells = pl.DataFrame(self._as_meant(field, batch[column]) for column in columns)
+            if not columns and field.kind != "codes":
+                parsed[name] = _repeated(None, _EMPTY_TYPES.get(field.kind, MOMENT), batch.height)
+                continue
+            cells = pl.DataFrame([self._as_meant(field, batch[column]) for column in columns])
             if field.kind == "codes":
                 parsed |= {f"{name}:{column}": self._code_text(cells[column]) for column in columns}
-            elif not columns:
-                parsed[name] = pl.repeat(
-                    None, batch.height, dtype=_EMPTY_TYPES.get(field.kind, MOMENT), eager=True
-                )
             elif field.kind == "code":
                 parsed[name] = self._code_text(cells.to_series())
             elif field.kind == "text":
@@ -117,7 +124,9 @@ class Parser:
             else:
                 parsed |= self._typed(name, field, cells)
                 parsed[name], usable = self._checked(name, field, parsed, cells, batch, usable)
-        rows = pl.DataFrame(parsed).rename({"id": "patient"})
+        rows = pl.DataFrame(
+            [values.alias("patient" if name == "id" else name) for name, values in parsed.items()]
+        )
         return rows if usable.all() else rows.filter(usable)
 
     def _as_meant(self, field: Field, values: pl.Series) -> pl.Series:
@@ -204,7 +213,7 @@ class Parser:
                 self._count(account, Fate(EMPTY_ROW), blank.filter(~has_more))
                 missing = Fate(f"no {name.replace('_', ' ')}", fault=True, column=column)
                 self._count(account, missing, blank.filter(has_more))
-        if values.dtype == MOMENT:
+        if values.dtype == MOMENT and not lie_between(values, _FIRST_PLAUSIBLE, self._first_too_late):
             is_early, is_late = self._out_of_range(event, values, parsed.get(f"{name}_unknown"))
             is_early = is_early & (not field.may_be_ancient)
             is_far = is_late & (values >= datetime(_FIRST_PLACEHOLDER_YEAR, 1, 1))
@@ -218,20 +227,20 @@ class Parser:
             self._count(account, Fate("an impossible date", fault=True, column=column), impossible.arg_true())
             if is_blanked.any():
                 values = pl.select(pl.when(~is_blanked).then(values)).to_series()
-        return values, (usable & values.is_not_null() if is_needed else usable)
+        return values, (usable & values.is_not_null() if is_needed and values.has_nulls() else usable)
 
     def _out_of_range(
         self, event: str, moments: pl.Series, unknown_part: pl.Series | None
     ) -> tuple[pl.Series, pl.Series]:
         """Which are too early, and which too late."""
-        is_early = moments < datetime(1900, 1, 2)
+        is_early = moments < _FIRST_PLAUSIBLE
         if event == "birth_date":
             # People were born in 1900, which read as a year starts on the placeholder's day.
             is_whole = unknown_part is None or unknown_part.is_null()
             is_early = (moments < datetime(FIRST_BIRTH_YEAR, 1, 1)) | (
                 moments.is_in(_PLACEHOLDER_BIRTHS) & is_whole
             )
-        is_late = moments >= datetime(self.traits.last_plausible_year + 1, 1, 1)
+        is_late = moments >= self._first_too_late
         # Any discharge shows that its row is a stay. `placeholders.sql` judges its date.
         return is_early, is_late & (event != "discharged")
 

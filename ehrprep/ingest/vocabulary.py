@@ -19,31 +19,25 @@ def load_vocabulary(connection: DuckDBPyConnection, vocabulary: Vocabulary) -> N
     """Each table shows which rows of the next `staged_entries` need, so `concept` is read twice."""
     used = run(connection, "codes/omop_used").table("omop_used").pl().to_series()
     is_icd = pl.col("vocabulary").is_in(_MAPPED_ICD)
-    ids = (rows.select("concept_id", is_icd=is_icd) for rows in vocabulary.batches("concept"))
-    _load_batches(connection, "omop_ids", ids)
+    ids = vocabulary.batches("concept", pl.lit(True), only=("concept_id", "vocabulary"))
+    _load_batches(connection, "omop_ids", (rows.select("concept_id", is_icd=is_icd) for rows in ids))
     mapped = pl.concat([used, _column(connection, "omop_ids", "concept_id", "is_icd")])
 
     is_map = (pl.col("relationship") == "Maps to") & pl.col("invalid_reason").is_null()
-    maps = vocabulary.batches("concept_relationship")
+    maps = vocabulary.batches("concept_relationship", _among("concept_id", mapped))
     _load_batches(
-        connection,
-        "omop_maps",
-        (rows.filter(is_map & _among("concept_id", mapped)).select("concept_id", "target") for rows in maps),
+        connection, "omop_maps", (rows.filter(is_map).select("concept_id", "target") for rows in maps)
     )
     standard = pl.concat([used, _column(connection, "omop_maps", "target")]).unique()
 
     is_needed = _among("descendant", standard) | pl.col("ancestor").is_in(_INPATIENT_VISITS)
-    _load_batches(
-        connection,
-        "omop_ancestors",
-        (rows.filter(is_needed) for rows in vocabulary.batches("concept_ancestor")),
-    )
+    _load_batches(connection, "omop_ancestors", vocabulary.batches("concept_ancestor", is_needed))
     named = pl.concat([mapped, standard, _column(connection, "omop_ancestors", "ancestor")]).unique()
 
     system = system_name(pl.col("vocabulary"))
     concepts = (
-        rows.filter(_among("concept_id", named)).with_columns(system=system, is_mapped_icd=is_icd)
-        for rows in vocabulary.batches("concept")
+        rows.with_columns(system=system, is_mapped_icd=is_icd)
+        for rows in vocabulary.batches("concept", _among("concept_id", named))
     )
     _load_batches(connection, "omop_concept_rows", concepts)
 

@@ -75,9 +75,16 @@ class Counted:
     """Rows that end here."""
 
     reason: str
-    rows: int
+    # The number of each one's input.
+    inputs: pl.Series
     kept: bool = False
     fault: bool = False
+
+
+def counted(
+    reason: str, rows: pl.DataFrame, where: pl.Expr, kept: bool = False, fault: bool = False
+) -> Counted:
+    return Counted(reason, rows.select(pl.col("input").filter(where)).to_series(), kept, fault)
 
 
 Part = People | Stays | Records | Results | Counted
@@ -87,6 +94,7 @@ Part = People | Stays | Records | Results | Counted
 class Layout:
     name: str
     fields: Mapping[str, Field]
+    # Small files come in one batch, so every part keeps the column `input`, which numbers each row's file.
     parts: Callable[[pl.DataFrame, "Input"], Iterator[Part]]
     # Each row becomes one record or is counted, so the records' fates are the rows' fates.
     rows_are_records: bool = False
@@ -110,6 +118,10 @@ class Input:
     settings: Settings
     # The table that this file is a part of. Its files cover one period together.
     name: str
+
+    def is_like(self, other: "Input") -> bool:
+        """Their rows can be turned into parts together."""
+        return (self.layout, self.columns, self.name) == (other.layout, other.columns, other.name)
 
     def named(self, *fields: str) -> str:
         names = [name for field in fields for name in self.columns[field]]

@@ -11,7 +11,6 @@ from ehrcommon.tasks.code_lists import ends_of
 from ehrprep.reading.tables import open_table
 from ehrprep.sources.layout import (
     UNASKED,
-    Counted,
     Field,
     Input,
     Layout,
@@ -21,6 +20,7 @@ from ehrprep.sources.layout import (
     Results,
     Source,
     Stays,
+    counted,
 )
 from ehrprep.sources.meds_codes import meanings
 from ehrprep.sources.systems import records_by_system
@@ -101,10 +101,10 @@ class _Events:
         )
         listed = rows.filter(fate="listed").with_columns(version=pl.lit("MEDS"), text="code")
         yield Records(listed, "as written", "secondary", "code", is_for_lists=True)
-        counts = dict(rows["fate"].value_counts().rows())
-        yield Counted("kept as a birth, death, sex, admission or discharge", counts.get("kept", 0), kept=True)
-        yield Counted(UNASKED, counts.get("unasked", 0))
-        yield Counted("a code of no kind that is known", counts.get("lost", 0))
+        fate = pl.col("fate")
+        yield counted("kept as a birth, death, sex, admission or discharge", rows, fate == "kept", kept=True)
+        yield counted(UNASKED, rows, fate == "unasked")
+        yield counted("a code of no kind that is known", rows, fate == "lost")
 
 
 def _people_and_stays(rows: pl.DataFrame) -> Iterator[Part]:
@@ -113,6 +113,7 @@ def _people_and_stays(rows: pl.DataFrame) -> Iterator[Part]:
 
     yield People(
         rows.filter(_KIND.is_in(["birth", "death", "sex"])).select(
+            "input",
             "patient",
             sex=pl.when(_KIND == "sex").then(pl.col("text").str.to_uppercase()),
             birth_date=moment_of("birth"),
@@ -121,6 +122,7 @@ def _people_and_stays(rows: pl.DataFrame) -> Iterator[Part]:
     )
     yield Stays(
         rows.filter(_KIND.is_in(["admission", "discharge", "visit"]), pl.col("moment").is_not_null()).select(
+            "input",
             "patient",
             "stay_key",
             admitted=moment_of("admission", "visit"),

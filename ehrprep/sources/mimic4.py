@@ -6,7 +6,6 @@ import polars as pl
 
 from ehrprep.reading.tables import open_table
 from ehrprep.sources.layout import (
-    Counted,
     Field,
     Input,
     Layout,
@@ -16,6 +15,7 @@ from ehrprep.sources.layout import (
     Results,
     Source,
     Stays,
+    counted,
 )
 
 _PATIENT = {"id": Field("id", ("subject_id",), required=True)}
@@ -53,7 +53,7 @@ def _procedures(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
 def _results(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     item = pl.col("item")
     rows = rows.with_columns(text=pl.when(item == item.floor()).then(item.cast(pl.Int64, strict=False)))
-    yield Counted("an item that is not a whole number", rows["text"].null_count(), fault=True)
+    yield counted("an item that is not a whole number", rows, pl.col("text").is_null(), fault=True)
     yield Results(rows.drop_nulls("text").rename({"specimen_time": "moment"}), source.named("item"))
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from ehrcommon.code_shapes import atc
 from ehrprep.reading.dates import FIRST_BIRTH_YEAR
 from ehrprep.reading.tables import given
 from ehrprep.sources.layout import (
     NO_SUCH_PERSON,
-    Counted,
     Field,
     Input,
     Layout,
@@ -18,6 +18,7 @@ from ehrprep.sources.layout import (
     Results,
     Source,
     Stays,
+    counted,
 )
 from ehrprep.sources.omop_vocabulary import COLUMNS, Vocabulary
 
@@ -75,6 +76,7 @@ def _person(rows: pl.DataFrame, _: Input) -> Iterator[Part]:
     birth = pl.concat_str(year, month.fill_null(1), day.fill_null(1), separator="-")
     yield People(
         rows.select(
+            "input",
             "patient",
             sex=pl.col("gender").replace_strict(_SEXES, default=None),
             birth_date=birth.str.to_date("%Y-%m-%d", strict=False),
@@ -111,7 +113,7 @@ def _conditions(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
 
     is_doubted = has_status(_UNCONFIRMED_STATUSES) | pl.col("status_text").str.contains(_RULED_OUT)
     held = _as_diagnoses(_cleaned(rows), source).filter(~is_doubted.fill_null(False))
-    yield Counted("a diagnosis that was ruled out or only suspected", rows.height - held.height)
+    yield counted("a diagnosis that was ruled out or only suspected", rows, is_doubted)
     has_main_type = pl.any_horizontal(pl.col("status", "type").is_in(_MAIN_TYPES + _MAIN_STATUSES))
     is_main = has_main_type.fill_null(False) & ~has_status(_SECONDARY_STATUSES)
     is_cause = has_status(_CAUSE_OF_DEATH_STATUSES)
@@ -122,11 +124,13 @@ def _conditions(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
 
 def _observations(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     """Billed codes such as Z99.2 stand here. So do DRGs and local items, whose bare digits are no ICD-9."""
-    held = _cleaned(rows).filter(~pl.col("answer").is_in(_DENIALS).fill_null(False))
+    is_denied = pl.col("answer").is_in(_DENIALS).fill_null(False)
+    held = _cleaned(rows).filter(~is_denied)
     is_like_icd = _TEXT.str.contains(_LIKE_ICD) & _TEXT.str.contains(r"(?i)^([A-Z]\d\d|\d{3}\.)")
-    coded = held.filter(_HAS_CONCEPT | is_like_icd)
-    yield Counted(_DENIED, rows.height - held.height)
-    yield Counted(_UNCODED, held.height - coded.height)
+    is_coded = (_HAS_CONCEPT | is_like_icd).fill_null(False)
+    coded = held.filter(is_coded)
+    yield counted(_DENIED, rows, is_denied)
+    yield counted(_UNCODED, held, ~is_coded)
     yield Records(_as_diagnoses(coded, source, is_like_icd), "ICD or free text", "secondary", _column(source))
 
 
@@ -138,7 +142,7 @@ def _deaths(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
 
 def _drugs(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     rows = _cleaned(rows)
-    is_atc = _TEXT.str.contains(r"^[A-Z]\d\d[A-Z]{2}(\d\d)?$").fill_null(False)
+    is_atc = _TEXT.str.contains(f"^{atc(4)}$").fill_null(False)
     yield Records(rows.filter(is_atc).drop("route"), "ATC", "drug", _column(source))
     ndc = pl.when(_TEXT.str.contains(r"^[\d-]{8,13}$")).then(_TEXT)
     yield Records(rows.filter(~is_atc).with_columns(ndc=ndc), "product", "drug", _column(source))

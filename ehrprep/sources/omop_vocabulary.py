@@ -1,6 +1,6 @@
 """OMOP's vocabulary tables, which have millions of rows. They are read in batches, and only when asked."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,8 +34,6 @@ COLUMNS = {
 }
 _OPTIONAL = {"concept_class_id", "invalid_reason", "min_levels_of_separation"}
 _NUMBERS = {"concept_id", "target", "ancestor", "descendant", "levels"}
-# A batch of these short lines has a million rows, and each is copied while it is typed.
-_SLICE = 200_000
 
 
 @dataclass(frozen=True)
@@ -54,32 +52,40 @@ class Vocabulary:
         }
         return cls(tables, max_unreadable_share)
 
-    def batches(self, name: str) -> Iterator[pl.DataFrame]:
-        """The first is empty, so that there always is one."""
-        names = COLUMNS[name]
+    def batches(self, name: str, keep: pl.Expr, only: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        """The rows that fit `keep`. The first batch is empty, so that there always is one.
+
+        `keep` sees ids as numbers but text as it is written, since few rows are worth trimming.
+        """
+        names = {theirs: ours for theirs, ours in COLUMNS[name].items() if not only or ours in only}
         empty = pl.DataFrame(
             schema={ours: pl.Int64 if ours in _NUMBERS else pl.String for ours in names.values()}
         )
         yield empty
         for table in self.tables.get(name, []):
             columns = [column for column in names if column in table.columns or column not in _OPTIONAL]
-            ids = [column for column in columns if "concept_id" in column]
+            ids = [names[column] for column in columns if "concept_id" in column]
             rows = unreadable = 0
-            for batch in (part for whole in table.batches(columns) for part in whole.iter_slices(_SLICE)):
-                typed = pl.DataFrame({values.name: _typed(values, names[values.name]) for values in batch})
+            for written in table.batches(columns):
+                written.columns = [names[column] for column in columns]
+                batch = written.with_columns(_ids(written[column]).alias(column) for column in ids)
                 rows += batch.height
-                for column in (column for column in ids if typed[column].has_nulls()):
-                    unreadable += given(batch[column].filter(typed[column].is_null())).count()
-                yield pl.concat([empty, typed.drop_nulls(ids).rename(names, strict=False)], how="diagonal")
+                for column in (column for column in ids if batch[column].has_nulls()):
+                    unreadable += given(written[column].filter(batch[column].is_null())).count()
+                kept = batch.filter(keep).drop_nulls(ids)
+                kept = kept.with_columns(_typed(values) for values in kept.drop(ids))
+                yield pl.concat([empty, kept], how="diagonal")
             refuse_broken_lines(table.path, table.skipped, self.max_unreadable_share * rows)
             if unreadable > self.max_unreadable_share * rows:
                 raise UserError(f"{table.path}: {unreadable:,} concept ids are not whole numbers.")
 
 
-def _typed(values: pl.Series, name: str) -> pl.Series:
-    if name not in _NUMBERS:
-        return given(values).str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True)
-    if name == "levels":
+def _typed(values: pl.Series) -> pl.Series:
+    if values.name == "levels":
         return given(values).cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+    return given(values).str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True)
+
+
+def _ids(values: pl.Series) -> pl.Series:
     keys, text = read_ids(values, zeros_matter=False)
     return keys if text is None else keys.scatter(text.is_not_null().arg_true(), None)

@@ -38,7 +38,7 @@ def _emigrations(rows: pl.DataFrame, _: Input) -> Iterator[Part]:
 
 def _confirmed_cases(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     yield Records(
-        rows.select("patient", moment="date", text=pl.lit("case")), "as written", "confirmed", "date"
+        rows.select("input", "patient", moment="date", text=pl.lit("case")), "as written", "confirmed", "date"
     )
 
 

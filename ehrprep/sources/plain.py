@@ -9,7 +9,6 @@ import polars as pl
 from ehrprep.reading.tables import given
 from ehrprep.sources.layout import (
     OWN_TABLE,
-    Counted,
     Field,
     Input,
     Layout,
@@ -19,6 +18,7 @@ from ehrprep.sources.layout import (
     Source,
     Stays,
     as_list,
+    counted,
 )
 from ehrprep.sources.people import ID, SEX
 from ehrprep.sources.settings import FILE_NAME, PlainTableSettings
@@ -58,11 +58,11 @@ def _events(
     # Without discharge dates, a patient's codes of one date form a stay of no length.
     discharged = pl.col("discharged" if source.columns["discharged"] else "date")
     stays = rows.filter(is_stay).select(
-        "patient", "stay_key", admitted="date", discharged=discharged, inpatient=True
+        "input", "patient", "stay_key", admitted="date", discharged=discharged, inpatient=True
     )
     yield Stays(stays.unique())
-    yield People(rows.select("patient", "sex", "age", aged_on="date").unique())
-    yield Counted(f"a coding system that {FILE_NAME} does not name", rows["system"].null_count())
+    yield People(rows.select("input", "patient", "sex", "age", aged_on="date").unique())
+    yield counted(f"a coding system that {FILE_NAME} does not name", rows, pl.col("system").is_null())
     is_result = pl.col("value").is_not_null() & ~pl.col("system").is_in(ICD_SYSTEMS + DRUG_SYSTEMS)
     rows = rows.drop_nulls("system")
     results = rows.filter(is_result).with_columns(version="system", stored="date")

@@ -39,8 +39,8 @@ def _people(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     """Every row repeats the patient's sex and age, and the earliest is enough."""
     if source.columns["sex"] or source.columns["age"]:
         known = pl.col("sex").is_null(), pl.col("age").is_null()
-        first = rows.filter(pl.col("date") == pl.col("date").min().over("patient", *known))
-        yield People(first.select("patient", "sex", "age", aged_on="date"))
+        first = rows.filter(pl.col("date") == pl.col("date").min().over("input", "patient", *known))
+        yield People(first.select("input", "patient", "sex", "age", aged_on="date"))
 
 
 def _codes(rows: pl.DataFrame, source: Input, *fields: str) -> pl.DataFrame:
@@ -48,7 +48,7 @@ def _codes(rows: pl.DataFrame, source: Input, *fields: str) -> pl.DataFrame:
     year = pl.col("coded").dt.year()
     starts = (1969, 1987, source.settings.icd10_from_year)
     version = 7 + pl.sum_horizontal(year >= start for start in starts)
-    context = rows.select("patient", "stay_key", moment="date", version=version.cast(pl.UInt8))
+    context = rows.select("input", "patient", "stay_key", moment="date", version=version.cast(pl.UInt8))
     cells = [
         context.with_columns(text=rows[name], is_main=name.startswith("main_diagnosis:")).drop_nulls("text")
         for name in rows.columns
@@ -67,7 +67,9 @@ def _contacts(rows: pl.DataFrame, source: Input, is_stay: pl.Expr) -> Iterator[P
         stay_key=pl.when(is_stay).then(pl.col("date").dt.epoch("d").cast(pl.Int64)),
         coded=pl.when(length.is_between(timedelta(), LONGEST_STAY)).then("discharged").otherwise("date"),
     )
-    stays = rows.filter(is_stay).select("patient", "stay_key", "discharged", admitted="date", inpatient=True)
+    stays = rows.filter(is_stay).select(
+        "input", "patient", "stay_key", "discharged", admitted="date", inpatient=True
+    )
     yield Stays(stays.with_columns(pl.col("admitted", "discharged").dt.date()))
     yield from _people(rows, source)
     diagnoses = _codes(rows, source, "main_diagnosis", "diagnoses", "external_causes")
@@ -93,13 +95,18 @@ def _mixed(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
 def _drugs(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     yield from _people(rows, source)
     yield Records(
-        rows.select("patient", "quantity", moment="date", text="atc"), "ATC", "drug", source.named("atc")
+        rows.select("input", "patient", "quantity", moment="date", text="atc"),
+        "ATC",
+        "drug",
+        source.named("atc"),
     )
 
 
 def _deaths(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     yield People(
-        rows.select("patient", "sex", aged_on="date", death_date="date", death_date_unknown="date_unknown")
+        rows.select(
+            "input", "patient", "sex", aged_on="date", death_date="date", death_date_unknown="date_unknown"
+        )
     )
     rows = rows.with_columns(stay_key=None, coded="date")
     yield Records(_codes(rows, source, "causes"), "register", "cause_of_death", source.named("causes"))

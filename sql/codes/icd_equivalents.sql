@@ -1,4 +1,4 @@
--- One row per standard concept and ICD code that says no more than the concept does.
+-- One row per standard concept that a record falls under, and ICD code that says no more than the concept does.
 -- "Maps to" often leads uphill: I51.89 (other ill-defined heart diseases) and I51.9 (heart disease, unspecified)
 -- both map to Heart disease, which is only the second. Of the codes that map to a concept alone, it gets:
 --   1. those with its name, or else
@@ -15,15 +15,16 @@ FROM (SELECT DISTINCT * FROM omop_maps) JOIN (FROM omop_concepts WHERE is_mapped
 
 CREATE TABLE icd_equivalents AS
 WITH single AS (FROM icd_maps WHERE targets = 1),
-ranked AS (
+judged AS MATERIALIZED (
     SELECT single.*, regexp_matches(single.name, '(?i)\b(other|elsewhere)\b') AS is_rest, CASE
         WHEN telling_words(single.name) = telling_words(standard.name) THEN 1
         WHEN regexp_matches(single.name, '(?i)^unspecified|unspecified$') AND NOT is_rest THEN 2
         ELSE 3
     END AS rank
     FROM single LEFT JOIN omop_concepts AS standard ON standard.concept_id = target
-    QUALIFY rank = min(rank) OVER (PARTITION BY single.vocabulary, target)
+    WHERE target IN (SELECT ancestor FROM omop_lineage)
 ),
+ranked AS (FROM judged QUALIFY rank = min(rank) OVER (PARTITION BY vocabulary, target)),
 stems AS (
     SELECT vocabulary, system, target, concept_id,
         left(code, unnest(range(3, greatest(3, len(code) - coalesce(is_rest, false)::INTEGER) + 1))) AS stem

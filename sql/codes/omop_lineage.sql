@@ -1,9 +1,9 @@
 -- `omop_concepts` has one row per concept, with ICD codes undotted. `omop_lineage` has one per concept of a record
 -- and concept that it falls under: itself, the standard ones that it maps to, and their ancestors.
 CREATE TABLE omop_concepts AS
-SELECT DISTINCT ON (concept_id) * REPLACE (if(system LIKE 'ICD%', replace(code, '.', ''), code) AS code)
+SELECT * REPLACE (if(system LIKE 'ICD%', replace(code, '.', ''), code) AS code)
 FROM omop_concept_rows
-ORDER BY concept_id, name;
+QUALIFY row_number() OVER (PARTITION BY concept_id ORDER BY name) = 1;
 
 DROP TABLE omop_concept_rows;
 

@@ -3,14 +3,17 @@
 -- A negative quantity cancels the latest dispensing of that drug that still stands, as a closing
 -- bracket does an opening one: in + + - -, the third row cancels the second, and the fourth the first.
 CREATE TABLE cancellations AS
-WITH dispensings AS NOT MATERIALIZED (
-    SELECT patient, staged.input, moment::DATE AS day, coalesce(direction, 1) AS step, concept
-    FROM (
-        SELECT *, unnest(entries) AS entry FROM staged_contacts WHERE input IN getvariable('inputs_with_returns')
-    ) AS staged
+WITH returnable AS NOT MATERIALIZED (FROM staged_contacts WHERE input IN getvariable('inputs_with_returns')),
+returned AS (
+    SELECT DISTINCT patient, concept
+    FROM (SELECT patient, unnest(entries) AS entry FROM returnable WHERE direction < 0)
     JOIN entry_concepts USING (entry)
 ),
-returned AS (SELECT DISTINCT patient, concept FROM dispensings WHERE step < 0),
+dispensings AS (
+    SELECT patient, staged.input, moment::DATE AS day, coalesce(direction, 1) AS step, concept
+    FROM (SELECT *, unnest(entries) AS entry FROM returnable SEMI JOIN returned USING (patient)) AS staged
+    JOIN entry_concepts USING (entry)
+),
 numbered AS (
     SELECT *, row_number() OVER (PARTITION BY patient, concept ORDER BY day, step DESC) AS turn
     FROM dispensings
@@ -25,8 +28,8 @@ closed AS (
     SELECT *, lead(day) OVER (PARTITION BY patient, concept, depth ORDER BY turn) AS cancelled
     FROM nested
 )
-SELECT patient, input, concept, day, max(cancelled) OVER same_day AS cancelled
+SELECT patient, unnest(list(input)) AS input, concept, day, max(cancelled) AS cancelled
 FROM closed
 WHERE step > 0
-WINDOW same_day AS (PARTITION BY patient, concept, day)
-QUALIFY bool_and(closed.cancelled IS NOT NULL) OVER same_day
+GROUP BY patient, concept, day
+HAVING bool_and(closed.cancelled IS NOT NULL)

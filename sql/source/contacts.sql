@@ -1,7 +1,7 @@
 -- One row per group of codes that a patient got together. The codes of a stay are placed on the day of
 -- admission, but are `known` only from discharge. `known_at` is the time on that day, where the source
--- gives one. `dropped` says why a row holds no events.
-CREATE TABLE contacts AS
+-- gives one. `dropped` says why a row holds no events. It is read once, into `contacts`.
+CREATE VIEW placed_contacts AS
 WITH candidates AS NOT MATERIALIZED (
     -- In inputs that are linked by time, a record that is dated after the visit that it names is not part of it.
     SELECT staged.*, staged.moment::DATE AS dated, by_key, by_time, opens, closes, first_possible_day,

@@ -8,10 +8,11 @@ from textwrap import dedent
 import polars as pl
 
 from ehrcommon.errors import UserError
-from ehrprep.database import connect, working_bytes
+from ehrprep.database import connect
 from ehrprep.ingest.events import ingest, stage
 from ehrprep.ingest.ledger import Ledger
 from ehrprep.ingest.parsing import Parser
+from ehrprep.resources import working_bytes
 from ehrprep.sources import find_source
 from tests.ehrprep.pipeline.building import write_csv
 

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ehrprep import Options, Task, drugs
-from ehrprep.ingest import events
+from ehrprep.ingest import sharding
 from ehrprep.simulate import simulate
 from tests.ehrprep.pipeline.building import build, write_registers
 from tests.ehrprep.pipeline.generated import (
@@ -156,7 +156,7 @@ def test_neither_row_order_nor_sharding_matters(tmp_path_factory, seed):
     lines = {name: text.splitlines() for name, text in registers.items()}
     shuffled = {name: "\n".join(random.Random(seed).sample(rows, len(rows))) for name, rows in lines.items()}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(events, "_BYTES_A_ROW", 1_500_000)
+        patch.setattr(sharding, "_BYTES_A_ROW", 1_500_000)
         steps = []
         options = Options(cache=False, progress=steps.append)
         found = build(write_registers(folder / "b", **shuffled), "ad", options=options, matching="length")

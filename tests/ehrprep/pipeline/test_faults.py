@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import subprocess
@@ -49,6 +50,12 @@ def test_the_cache_sees_a_change_that_keeps_size_and_time_and_its_own_damage(sou
         stored.write_bytes(stored.read_bytes()[:100])
     built, was_cached = cached_build(source)
     assert (was_cached, built.decision(1)) == (False, 1)
+    for entry in (source.parent / FOLDER_NAME).iterdir():
+        (entry / ".ipynb_checkpoints").mkdir()
+    again, was_cached = cached_build(source)
+    assert was_cached
+    digests = [each["sha256"] for each in json.loads((again.folder / "manifest.json").read_bytes())["inputs"]]
+    assert hashlib.sha256(path.read_bytes()).hexdigest() in digests
 
 
 @pytest.mark.parametrize("rules", [{"task": "ad"}, {"task": "pls"}, {"seed": 3}, {"min_code_count": 2}])

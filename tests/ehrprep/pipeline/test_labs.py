@@ -11,7 +11,7 @@ import pytest
 
 from ehrcommon.errors import UserError
 from ehrprep import Options, build_for_scoring, export_meds, show_patient
-from ehrprep.ingest import events
+from ehrprep.ingest import sharding
 from ehrprep.ingest.parsing import read_numbers
 from tests.ehrprep.pipeline.building import Built, build, rows_of, write_csv, write_mimic, write_task
 from tests.ehrprep.pipeline.reference import Stay, merged, split_of
@@ -135,7 +135,7 @@ def test_neither_row_order_nor_parts_nor_shards_matter(trained, data, monkeypatc
     (write_labs(data, []) / "labevents.csv").unlink()
     for part in range(2):
         write_csv(data / "labevents" / f"{part}.csv", HEADER, results[part::2])
-    monkeypatch.setattr(events, "_BYTES_A_RESULT", 3_000_000)
+    monkeypatch.setattr(sharding, "_BYTES_A_RESULT", 3_000_000)
     steps = []
     built = build(data, extra_tokens="labs", options=Options(cache=False, progress=steps.append))
     assert "Forming visits (2 of 3)" in steps
