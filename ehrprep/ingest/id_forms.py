@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import pyarrow as pa
+
 from ehrcommon.errors import UserError
 from ehrprep.database import bind, connect, run, view_parquet
 from ehrprep.ingest.ledger import is_many
@@ -14,7 +16,8 @@ _MOST_TWINS_SHARE = 0.1
 
 
 def refuse_ids_in_two_forms(source: Source, staged: Mapping[str, list[Path]], folder: Path) -> None:
-    with connect(folder, LEAST_MEMORY, threads=1) as connection:
+    # PyArrow's threads have been lowered to those that the user allows.
+    with connect(folder, LEAST_MEMORY, pa.cpu_count()) as connection:
         for table, paths in staged.items():
             view_parquet(connection, f"staged_{table}", *paths)
         bind(connection, registers=[item.layout.name for item in source.inputs])
