@@ -45,9 +45,9 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
-def test_a_built_wheel_installs_what_the_git_url_does(home):
+def test_a_built_wheel_holds_what_the_git_url_installs(home):
     pip("wheel", "--wheel-dir", home / "wheels", home / "source")
-    pip("install", "--no-compile", "--target", home / "unpacked", *(home / "wheels").glob("*.whl"))
+    shutil.unpack_archive(*(home / "wheels").glob("*.whl"), home / "unpacked", "zip")
     assert contents(home / "unpacked") == contents(home / "installed")
     assert len(contents(home / "unpacked")) >= len(contents(home / "source"))
 

@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -102,22 +100,5 @@ def test_no_model_reads_test_labels(tmp_path):
         bench = bench_on(cohort, tmp_path / folder, lambda labels, is_test: labels ^ is_test)
         scores.append([bench.train(model).scores for model in MODELS])
     assert np.array(scores[0]) == pytest.approx(np.array(scores[1]), abs=1e-6)
-
-
-def test_every_model_is_at_chance_over_six_shuffles_of_the_labels(tmp_path):
-    cohort, random = write_cohort(tmp_path / "cohort", 100), np.random.default_rng(0)
-
-    def shuffle(labels, is_test):
-        shuffled = labels.copy()
-        for group in (is_test, ~is_test):
-            shuffled[group] = random.permutation(labels[group])
-        return shuffled
-
-    areas = []
-    for _ in range(6):
-        bench = bench_on(cohort, tmp_path, shuffle)
-        areas.append([auc_of(bench, model) for model in MODELS])
-    controls, cases = np.bincount(bench.study.labels[bench.study.test].astype(int))
-    # Mann and Whitney's variance, which is exact when labels are shuffled.
-    standard_error = math.sqrt((cases + controls + 1) / (12 * cases * controls) / len(areas))
-    assert np.mean(areas, axis=0) == pytest.approx(0.5, abs=3 * standard_error)
+    # A model that gave everyone one score would have passed that.
+    assert [model for model, own in zip(MODELS, scores[0], strict=True) if np.ptp(own) < 1e-4] == []

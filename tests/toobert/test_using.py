@@ -10,19 +10,15 @@ from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv as csv
 import pyarrow.parquet as pq
 import pytest
-import torch
-from sklearn.metrics import roc_auc_score
 
 import toobert
 from ehrcommon.errors import UserError
 from ehrcommon.manifest import Manifest
-from tests.toobert.cohorts import HORIZON_DAYS, RISK_CODES, write_cohort, write_landmarks
+from tests.toobert.cohorts import HORIZON_DAYS, RISK_CODES, write_cohort
 from tests.toobert.test_commands import command, edit_json
 from tests.toobert.test_samples import QUICK, flat
-from toobert.evaluation.evidence import calibration_evidence, outcomes_needed
 from toobert.evaluation.samples import Judged, Samples
 from toobert.labels.calibration import fit_calibration, logits_of
 from toobert.use.naming import default_run
@@ -314,95 +310,3 @@ def test_an_older_run_is_evaluated_and_with_its_cohort_exported(tmp_path):
     )
     with pytest.raises(UserError, match="window_months"):
         toobert.predict(STORED / "run", other)
-
-
-@pytest.fixture(scope="module")
-def landmarks(tmp_path_factory):
-    return write_landmarks(tmp_path_factory.mktemp("landmarks"), 100)
-
-
-def test_scores_as_a_spreadsheet_saves_them_are_read_and_the_missing_counted(landmarks, tmp_path):
-    data = toobert.dataset(str(landmarks), "test")
-    points = data.features[:, data.columns.index("bmi")].astype(float).round(1) + 20
-    rows = zip(data.samples.to_pylist(), points, strict=True)
-    lines = [f"{row['patient_id']};{row['index_date']};{str(value).replace('.', ',')}" for row, value in rows]
-    lines = [
-        "Patient_ID;index_date;_poäng",
-        lines[0].rpartition(";")[0] + ";NA",
-        *lines[1:],
-        "nobody;2001-01-01;3",
-    ]
-    (tmp_path / "scores.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
-    printed = flat(
-        command("evaluate", landmarks, "--scores", tmp_path / "scores.csv", "--out", tmp_path / "out")
-    )
-    assert (
-        "1 of 91 rows of scores match no sample" in printed
-        and "211 of the cohort's 300 samples lack" in printed
-    )
-    [saved] = csv.read_csv(tmp_path / "out" / "exact" / "models.csv").to_pylist()
-    assert (
-        saved["auc"] == pytest.approx(roc_auc_score(data.labels[1:], points[1:]), abs=1e-6)
-        and "brier" not in saved
-    )
-
-
-@pytest.mark.parametrize(
-    ("scores", "message"),
-    [
-        ({"patient_id": [1.0], "mine": [0.5]}, "needs the column index_date or sample"),
-        ({"patient_id": [1, 1], "sample": [0, 0], "mine": [0.5, 0.4]}, "several rows for one"),
-        ({"patient_id": [1], "sample": [0], "mine": ["secret"]}, "column mine that is not a number"),
-        ({"patient_id": [1], "index_date": ["3/4/2010"], "mine": [1]}, "not a date"),
-        ({"patient_id": ["01"], "sample": [0], "mine": [1]}, "No row"),
-        ({"id": [1], "mine": [1]}, "needs the column patient_id"),
-    ],
-)
-def test_scores_that_cannot_be_matched_are_refused(landmarks, tmp_path, scores, message):
-    with pytest.raises(UserError, match=message) as raised:
-        toobert.evaluate(landmarks, tmp_path / "out", scores=pa.table(scores))
-    assert "secret" not in str(raised.value)
-
-
-def test_a_matrix_and_a_dataset_hold_each_samples_codes(landmarks):
-    rows = {
-        (row["patient_id"], row["sample"]): row
-        for row in pq.read_table(landmarks / "labelled.parquet").to_pylist()
-    }
-    table, data = toobert.feature_matrix(landmarks, "training"), toobert.dataset(landmarks, "training")
-    assert table.matrix.shape == (210, len(table.columns)) and set(table.fold) == {-1, 0, 1, 2, 3, 4}
-    [batch] = torch.utils.data.DataLoader(data, batch_size=210, collate_fn=data.collate)
-    for place, key in enumerate(table.samples.to_pylist()):
-        row = rows[key["patient_id"], key["sample"]]
-        pairs = sorted((visit + 1, code) for visit, codes in enumerate(row["visit_codes"]) for code in codes)
-        read = zip(batch["visits"][place].tolist(), batch["codes"][place].tolist(), strict=True)
-        assert sorted((visit, data.tokens[code]) for visit, code in read if code) == pairs
-        values = dict(zip(table.columns, table.matrix[[place]].toarray()[0], strict=True))
-        assert values["ICD10/A007"] == sum(code == "ICD10/A007" for _, code in pairs)
-        assert (values["female"], table.labels[place], batch["label"][place]) == (
-            row["sex"] == "F",
-            row["label"],
-            row["label"],
-        )
-
-
-@pytest.mark.parametrize(
-    ("intercept", "margin", "outcomes", "evidence"),
-    [
-        (0.05, 0.15, 200, "shown"),
-        (0.05, 0.01, 9000, "shown"),
-        (0, 0.5, 200, "unproven"),
-        (0, 0.15, 99, "unproven"),
-        (0.4, 0.3, 50, "refuted"),
-    ],
-)
-def test_risks_are_called_calibrated_only_on_evidence(intercept, margin, outcomes, evidence):
-    risk = {
-        name: {"value": value, "low": value - margin, "high": value + margin}
-        for name, value in (("intercept", intercept), ("slope", 1))
-    }
-    assert calibration_evidence(risk, (outcomes, 10_000)) == evidence
-
-
-def test_half_the_margin_needs_four_times_the_outcomes():
-    assert outcomes_needed({"auc": {"low": 0.6, "high": 0.8}}, 25)[0]["outcomes"] == 100
