@@ -5,13 +5,39 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import mkdtemp
 
 from filelock import FileLock, Timeout
 
-from ehrcommon.errors import UserError
+from ehrcommon.errors import NO_ROOM, UserError
 
 # Lists what a command wrote into its folder, so that a later one replaces nothing else.
 INVENTORY = ".written"
+
+
+@contextmanager
+def _naming_place(scratch: Path, known_as: Path) -> Iterator[None]:
+    """A write that finds no room names no file, or one that is gone by the time the user reads of it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM and Path(error.filename or scratch).is_relative_to(scratch):
+            error.filename = str(known_as)
+        raise
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None, prefix: str | None = None) -> Iterator[Path]:
+    """Only its owner can read it. By default it is in the system's temporary folder."""
+    folder = Path(mkdtemp(prefix=prefix, dir=parent))
+    try:
+        with _naming_place(folder, folder.parent):
+            yield folder
+        shutil.rmtree(folder)
+    except BaseException:
+        # Ctrl-C may have stopped the line above, and the folder may hold patient data.
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
 @contextmanager
@@ -20,7 +46,8 @@ def replacing_file(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
-        yield draft
+        with _naming_place(draft, path):
+            yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -54,20 +81,23 @@ def replacing_folder(folder: Path, kind: str) -> Iterator[Path]:
             "Give --out a new folder inside it."
         )
     draft, previous = (folder.with_name(f".{folder.name}.{role}") for role in ("draft", "previous"))
-    with locked(folder):
+    with locked(folder), _naming_place(draft, folder):
         _settle(folder, draft, previous)
         if folder.exists() and any(folder.iterdir()) and _inventory(folder)[:1] != [kind]:
             raise UserError(f"{folder} holds files, and is not a {kind} folder. Choose another --out.")
-        draft.mkdir()
         try:
+            draft.mkdir()
             yield draft
             written = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*"))
             (draft / INVENTORY).write_text("\n".join([kind, *written]), encoding="utf-8")
             if folder.exists():
                 folder.rename(previous)
             draft.rename(folder)
-        finally:
             _settle(folder, draft, previous)
+        except BaseException:
+            # This also ends the work of the line above, if Ctrl-C stopped it.
+            _settle(folder, draft, previous)
+            raise
 
 
 def _inventory(folder: Path) -> list[str]:

@@ -15,6 +15,7 @@ from duckdb import DuckDBPyConnection
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from ehrcommon.errors import UserError
+from ehrcommon.interrupts import on_ctrl_c
 
 DEFAULT_MEMORY = "2GiB"
 LEAST_MEMORY = "1GB"
@@ -45,12 +46,15 @@ def connect(beside: Path, memory_limit: str | None = None) -> Iterator[DuckDBPyC
         "disabled_optimizers": "join_order,build_side_probe_side",
         # It takes a staged table, whose first file is empty, for a tiny one, and would compare all pairs.
         "asof_loop_join_threshold": 0,
+        # Every core, unless --threads has limited Polars.
+        "threads": pl.thread_pool_size(),
         "autoinstall_known_extensions": False,
         "python_enable_replacements": False,
     }
     with (
         TemporaryDirectory(prefix=".spill-", dir=beside.resolve().parent) as spill,
         duckdb.connect(config=config | {"temp_directory": spill}) as connection,
+        on_ctrl_c(connection.interrupt),
     ):
         connection.execute("SET enable_progress_bar = false")
         try:

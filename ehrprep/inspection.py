@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
 from ehrcommon.errors import UserError
+from ehrcommon.escaping import escaped_line
+from ehrcommon.folders import scratch_folder
 from ehrcommon.manifest import Period
 from ehrprep.code_search import Wanted
 from ehrprep.cohort.follow_up import Observation, coverage_of, period_lines
@@ -48,7 +49,7 @@ class Inspection:
         self.ledger = Ledger(self.source)
         self.samples = [_Sample(None if every_row else SAMPLE_ROWS) for _ in self.source.inputs]
         self.periods: list[Period] = []
-        with TemporaryDirectory() as scratch:
+        with scratch_folder() as scratch:
             self._read(Staging(self.ledger, Path(scratch, "staged")))
 
     def _read(self, staging: Staging) -> None:
@@ -80,7 +81,7 @@ class Inspection:
         for title, paths in (("Used to look codes up", source.lookups), ("Ignored files", source.ignored)):
             if paths:
                 lines += ["", f"{title}: {', '.join(map(source.name_of, paths))}"]
-        return "\n".join(lines)
+        return "\n".join(map(escaped_line, lines))
 
     def _described(self, number: int) -> Iterator[str]:
         item, sample = self.source.inputs[number], self.samples[number]

@@ -3,13 +3,13 @@
 import zlib
 from datetime import date
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 
 from ehrcommon.cohort_format import read_table
 from ehrcommon.errors import UserError
+from ehrcommon.folders import scratch_folder
 from ehrcommon.manifest import Manifest
 from ehrcommon.tasks.horizon import INDEX_RULES, Horizon, IndexTable
 from ehrcommon.tasks.task import Task
@@ -22,13 +22,13 @@ def _read(like: Path) -> tuple[Manifest, pl.DataFrame]:
     """From a cohort folder, or from the one file of an exported model."""
     if not like.is_file():
         return Manifest.read(like), pl.DataFrame(read_table(like, "vocabulary"))
-    with TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         try:
             with ZipFile(like) as model:
                 model.extractall(folder, ["manifest.json", "vocabulary.parquet"])
         except (BadZipFile, KeyError, zlib.error):
             raise UserError(f"{like} is damaged, or is not a model from toobert export.") from None
-        return _read(Path(folder))
+        return _read(folder)
 
 
 def rules_of(

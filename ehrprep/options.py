@@ -21,6 +21,7 @@ class Options:
     progress: Callable[[str], None] = lambda _: None
     engine: Engine = evaluate
     follow_up_end: date | str | None = None
+    threads: int | None = None
 
     @property
     def lookups(self) -> dict[str, Path]:

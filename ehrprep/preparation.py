@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ehrcommon.errors import UserError
+from ehrcommon.folders import scratch_folder
 from ehrcommon.tasks.task import Task
 from ehrcommon.tasks.values import ExtraToken
 from ehrprep import icd
@@ -59,8 +59,8 @@ def open_source(
 def scratch_beside(out: Path) -> Iterator[Path]:
     """Patient data stays where the cohorts are, on the disk that the cache is on."""
     out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".scratch-", dir=out.parent) as scratch:
-        yield Path(scratch)
+    with scratch_folder(out.parent, ".scratch-") as scratch:
+        yield scratch
 
 
 @dataclass(frozen=True)

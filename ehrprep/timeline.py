@@ -7,6 +7,7 @@ from typing import Any
 
 from ehrcommon.cohort_format import read_table
 from ehrcommon.errors import UserError
+from ehrcommon.escaping import escaped_line
 from ehrcommon.manifest import Manifest
 
 Row = dict[str, Any]
@@ -48,7 +49,7 @@ def show_patient(cohort: Path | str, patient: str, sample: int | None = None) ->
         for row in sorted(omitted, key=lambda row: (row["first_date"], row["code"])):
             until = f" (until {row['last_date']})" * (row["last_date"] != row["first_date"])
             lines.append(f"  {row['first_date']}  {row['code']}: {row['reason']}{until}")
-    return "\n".join(lines)
+    return "\n".join(map(escaped_line, lines))
 
 
 def _decision(manifest: Manifest, decision: Row, samples: list[Row]) -> Iterator[str]:

@@ -1,9 +1,11 @@
+import errno
+import os
 import shutil
 
 import pytest
 
-from ehrcommon.errors import UserError
-from ehrcommon.folders import INVENTORY, replacing_folder
+from ehrcommon.errors import UserError, run_command_line
+from ehrcommon.folders import INVENTORY, replacing_file, replacing_folder, scratch_folder
 
 
 def write(folder, *names):
@@ -42,7 +44,7 @@ def test_a_kill_while_the_old_folder_is_deleted_leaves_nothing_stale(tmp_path, m
 
     def killed(folder, ignore_errors=False):
         if (folder / "old").exists():
-            (folder / INVENTORY).unlink()
+            (folder / INVENTORY).unlink(missing_ok=True)
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -50,3 +52,37 @@ def test_a_kill_while_the_old_folder_is_deleted_leaves_nothing_stale(tmp_path, m
         write(out, "new")
     write(out, "newer")
     assert listing(out) == {"mine", "newer"}
+
+
+def test_ctrl_c_after_the_swap_still_brings_the_users_files_along(tmp_path, monkeypatch):
+    write(out := tmp_path / "out", "old")
+    (out / "mine").touch()
+
+    def interrupted(path):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), replacing_folder(out, "cohort") as draft:
+        (draft / "new").touch()
+        monkeypatch.setattr(os.path, "lexists", interrupted)
+    assert listing(out) == {"mine", "new"}
+
+
+@pytest.mark.parametrize(("cause", "advice"), [(errno.ENOSPC, "Free some space"), (errno.EFBIG, "ulimit -f")])
+@pytest.mark.parametrize("place", ["out", "out.csv", "temporary"])
+def test_a_write_without_room_names_the_place_that_the_user_knows(tmp_path, place, cause, advice):
+    (tmp_path / "temporary").mkdir()
+    inner = {
+        "out": lambda draft: replacing_file(draft / "report.html"),
+        "out.csv": lambda _: replacing_file(tmp_path / "out.csv"),
+        "temporary": lambda _: scratch_folder(tmp_path / "temporary"),
+    }
+
+    def command():
+        with replacing_folder(tmp_path / "out", "cohort") as draft, inner[place](draft):
+            raise OSError(cause, "Error writing bytes to file")
+
+    with pytest.raises(SystemExit) as ended:
+        run_command_line(command)
+    assert f"Cannot write to {tmp_path / place}: {os.strerror(cause)}." in ended.value.code
+    assert advice in ended.value.code

@@ -52,7 +52,7 @@ def test_a_full_disk(run, capsys, share_of_largest_file):
         message = train(seed=1)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert "File too large" in message
+    assert "File too large" in message and f"Cannot write to {run.parent}" in message
     assert contents(run) == before
     assert_that_a_rerun_succeeds(run, before)
 

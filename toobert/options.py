@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from ehrcommon.options import threads_option
+
 Cohort = Annotated[Path, Argument(help="A cohort folder.")]
 Run = Annotated[Path, Argument(help="A folder that toobert train or finetune wrote.")]
 Out = Annotated[Path, Option(help="The folder to write.")]
@@ -25,7 +27,9 @@ Seed = Annotated[int | None, Option(help="The same seed gives the same model.")]
 Epochs = Annotated[int | None, Option(help="The most epochs of pretraining.")]
 SwapRate = Annotated[float | None, Option(help="The share of codes or visits that are swapped.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"] | None, Option(help="[default: CUDA if there is any]")]
-HideUpTo = Annotated[int, Option(min=0, help="The report hides counts from 1 to this.")]
+Threads = Annotated[
+    int | None, threads_option("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+]
 MaxUnknown = Annotated[
     float, Option(min=0, max=1, help="Refuse a cohort in which a larger share of the tokens is unknown.")
 ]

@@ -12,6 +12,7 @@ import pyarrow as pa
 from duckdb import ConstantExpression, StarExpression
 
 from ehrcommon.cohort_format import implied_columns
+from ehrcommon.interrupts import on_ctrl_c
 from ehrprep.database import connect, records, sql_of
 
 
@@ -57,6 +58,7 @@ def querying(cohort: Path, connection: duckdb.DuckDBPyConnection | None) -> Iter
         database = connection or stack.enter_context(connect(cohort))
         # A cursor shares the connection's memory limit, and takes its own views and tables away with it.
         cursor = stack.enter_context(database.cursor())
+        stack.enter_context(on_ctrl_c(cursor.interrupt))
         cursor.execute("SET enable_progress_bar = false")
         for table in ("trajectories", "labelled", "vocabulary", "decisions", "baseline"):
             path = glob.escape(str((cohort / f"{table}.parquet").resolve()))

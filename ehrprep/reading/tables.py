@@ -1,6 +1,5 @@
 """One table in one file, whatever its format, read in batches."""
 
-import errno
 import lzma
 import zipfile
 import zlib
@@ -21,7 +20,7 @@ from fastexcel import FastExcelError
 from isal import isal_zlib
 from pyreadstat import PyreadstatError, ReadstatError
 
-from ehrcommon.errors import UserError
+from ehrcommon.errors import NO_ROOM, UserError
 from ehrprep.reading import formats
 from ehrprep.reading.delimited import DelimitedText, refuse_broken_lines
 from ehrprep.reading.statistical import BATCH_ROWS, UnusableError, open_statistical
@@ -144,7 +143,7 @@ def _naming_damage(path: Path) -> Iterator[None]:
     except UnusableError as error:
         raise UserError(f"{path} {error}.") from None
     except _DAMAGED as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG):
+        if getattr(error, "errno", None) in NO_ROOM:
             raise UserError(
                 f"There is no room to unpack {path} in the temporary folder. Unpack it first, or set TMPDIR."
             ) from None

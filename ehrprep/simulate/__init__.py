@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from rich.console import Console
 from rich.progress import track
 
 from ehrcommon.errors import UserError
 from ehrcommon.folders import replacing_folder
+from ehrcommon.terminal import Terminal
 from ehrprep.simulate import mdc, mimic4
 from ehrprep.simulate.records import Batch, risk_codes
 from ehrprep.simulate.writing import TableWriter
@@ -92,7 +92,7 @@ def simulate(
 
 def _batches(draw: Callable[..., Batch], patients: int, size: int, seed: int) -> Iterator[Batch]:
     """Draws a few batches ahead of the writer. Each has its own generator, so threads change no value."""
-    console = Console(stderr=True)
+    console = Terminal(stderr=True)
     starts = range(0, patients, size)
     ahead: deque[Future[Batch]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:

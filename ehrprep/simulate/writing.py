@@ -8,6 +8,8 @@ from typing import Any
 import polars as pl
 import pyarrow.parquet as pq
 
+from ehrcommon.errors import UserError
+
 
 class TableWriter(ExitStack):
     """Adds each batch to the file of its name, and counts the rows. The name's ending decides the format."""
@@ -65,5 +67,12 @@ class TableWriter(ExitStack):
         # SAS has one kind of number, and it is floating point.
         table = table.with_columns(pl.selectors.integer().cast(pl.Float64))
         write = pyreadstat.write_dta if ending == "dta" else pyreadstat.write_sas7bdat
-        write(table, self.folder / name)
+        try:
+            write(table, self.folder / name)
+        except pyreadstat.ReadstatError as error:
+            # ReadStat drops the system's reason.
+            raise UserError(
+                f"Cannot write {name} in {self.folder.parent}: {error}. "
+                "Is the disk full, or does ulimit -f limit the size of a file?"
+            ) from None
         return name

@@ -9,7 +9,8 @@ import typer
 from typer import Option
 
 from ehrcommon.errors import UserError
-from toobert.options import Cohort, Device, Epochs, HideUpTo, Preset, Seed, SettingsFile
+from ehrcommon.options import Commands, HideUpTo
+from toobert.options import Cohort, Device, Epochs, Preset, Seed, SettingsFile, Threads
 
 if TYPE_CHECKING:
     from toobert.experiments.workbench import Workbench
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 CHECKPOINTS = ".toobert-checkpoints"
 
 app = typer.Typer(
+    cls=Commands,
     help=f"The paper's experiments. Those written to one parent folder share {CHECKPOINTS} there, "
     "so each model is trained once, and a killed command resumes.",
     no_args_is_help=True,
@@ -46,13 +48,14 @@ def table(
     settings_file: SettingsFile = None,
     seed: Seed = None,
     device: Device = None,
+    threads: Threads = None,
     hide_up_to: HideUpTo = 10,
 ) -> None:
     """Compare seven baselines, the five objectives, the terms and the whole model on the same folds."""
     with _experiment(context) as (bench, folder):
         from toobert.experiments import table
 
-        typer.echo(table.run(bench, folder, _items(models), hide_up_to))
+        print(table.run(bench, folder, _items(models), hide_up_to))
 
 
 @app.command()
@@ -67,12 +70,13 @@ def swaps(
     settings_file: SettingsFile = None,
     seed: Seed = None,
     device: Device = None,
+    threads: Threads = None,
 ) -> None:
     """Order accuracy against swap rate."""
     with _experiment(context) as (bench, folder):
         from toobert.experiments import swaps
 
-        typer.echo(swaps.run(bench, folder, _items(methods)))
+        print(swaps.run(bench, folder, _items(methods)))
 
 
 @app.command()
@@ -90,12 +94,13 @@ def sample_size(
     settings_file: SettingsFile = None,
     seed: Seed = None,
     device: Device = None,
+    threads: Threads = None,
 ) -> None:
     """Test AUC as the labelled data shrink."""
     with _experiment(context) as (bench, folder):
         from toobert.experiments import sample_size
 
-        typer.echo(sample_size.run(bench, folder, _items(models), _shares("--shares", shares)))
+        print(sample_size.run(bench, folder, _items(models), _shares("--shares", shares)))
 
 
 @app.command()
@@ -115,12 +120,13 @@ def attention(
     settings_file: SettingsFile = None,
     seed: Seed = None,
     device: Device = None,
+    threads: Threads = None,
 ) -> None:
     """Heat maps and measures of fine-tuned models' attention. The output is patient data."""
     with _experiment(context) as (bench, folder):
         from toobert.experiments import attention
 
-        typer.echo(attention.run(bench, folder, _items(models), patient))
+        print(attention.run(bench, folder, _items(models), patient))
 
 
 @contextmanager
@@ -152,7 +158,7 @@ def _experiment(context: typer.Context) -> Iterator[tuple["Workbench", Path]]:
         checkpoints.mkdir(mode=0o700, exist_ok=True)
         (draft / "settings.json").write_text(settings.model_dump_json(indent=2), encoding="utf-8")
         yield Workbench(cohort, settings, checkpoints, rates, options.get("warm_start", False)), draft
-    typer.echo(f"Wrote {out}.")
+    print(f"Wrote {out}.")
 
 
 def _items(text: str) -> list[str]:

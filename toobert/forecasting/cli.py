@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from ehrcommon.agreed import MAX_UNKNOWN_SHARE
 from ehrcommon.errors import UserError
-from toobert.options import Cohort, Device, MaxUnknown, OutFile
+from toobert.options import Cohort, Device, MaxUnknown, OutFile, Threads
 
 
 def forecast(
@@ -22,6 +21,7 @@ def forecast(
     ] = None,
     max_unknown: MaxUnknown = MAX_UNKNOWN_SHARE,
     device: Device = None,
+    threads: Threads = None,
 ) -> None:
     """Give each sample's risk of any codes or, with no --outcome, its likeliest new codes."""
     outcomes: dict[str, str] = {}
@@ -38,4 +38,4 @@ def forecast(
     scoring.check_writable(out)
     rows = table.forecast(run, cohort, months, outcomes, max_unknown, device or "auto")
     scoring.write_patients(rows, out)
-    typer.echo(f"Wrote {months}-month forecasts for {len(rows):,} {scoring.row_name(rows)} to {out}.")
+    print(f"Wrote {months}-month forecasts for {len(rows):,} {scoring.row_name(rows)} to {out}.")

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 from zlib import error as InflateError
@@ -16,6 +15,7 @@ import pyarrow.parquet as pq
 
 from ehrcommon.cohort_format import read_table
 from ehrcommon.errors import UserError
+from ehrcommon.folders import scratch_folder
 from ehrcommon.tasks.task import Task
 from toobert import runs
 from toobert.evaluation.provenance import SEEN, Provenance
@@ -71,7 +71,7 @@ def opened(model: Location) -> Iterator[Path]:
     if not (path := Path(model)).is_file():
         yield path
         return
-    with TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         try:
             with ZipFile(path) as archive:
                 archive.extractall(scratch)
@@ -79,12 +79,12 @@ def opened(model: Location) -> Iterator[Path]:
             raise UserError(f"{path} is damaged, or is not a model that toobert export wrote.") from None
         try:
             # A model numbers its codes by count, and the file has only their order.
-            codes = read_table(Path(scratch), "vocabulary")
+            codes = read_table(scratch, "vocabulary")
             places = pa.array(np.arange(len(codes), 0, -1))
             pq.write_table(codes.set_column(1, codes.field("count"), places), Path(scratch, VOCABULARY))
-            yield Path(scratch)
+            yield scratch
         except UserError as error:
-            raise UserError(str(error).replace(scratch, str(path))) from None
+            raise UserError(str(error).replace(str(scratch), str(path))) from None
 
 
 def load_run(run: Location) -> Model:

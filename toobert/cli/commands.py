@@ -1,20 +1,20 @@
-"""The `toobert` command. Each command imports what it needs, so that --help answers at once."""
+"""`toobert`'s commands. Each imports what it needs, so that --help answers at once and --threads counts."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
 from typer import Argument, Option
 
 from ehrcommon.agreed import MAX_UNKNOWN_SHARE
-from ehrcommon.errors import UserError, run_command_line
+from ehrcommon.errors import UserError
+from ehrcommon.options import HideUpTo, new_app
+from ehrcommon.shells import next_command
 from toobert.experiments.cli import app as experiment_app
 from toobert.forecasting.cli import forecast
 from toobert.options import (
     Cohort,
     Device,
     Epochs,
-    HideUpTo,
     MaxUnknown,
     Objective,
     Out,
@@ -23,17 +23,12 @@ from toobert.options import (
     Seed,
     SettingsFile,
     SwapRate,
+    Threads,
 )
 
 Model = Annotated[Path, Argument(help="A run's folder, or a model that toobert export wrote.")]
 
-app = typer.Typer(
-    help="Train TOO-BERT on a cohort that ehrprep built, and use the model.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = new_app("toobert", "Train TOO-BERT on a cohort that ehrprep built, and use the model.")
 app.add_typer(experiment_app, name="experiment")
 app.command()(forecast)
 
@@ -58,6 +53,7 @@ def train(
     swap_rate: SwapRate = None,
     settings_file: SettingsFile = None,
     device: Device = None,
+    threads: Threads = None,
     hide_up_to: HideUpTo = 10,
 ) -> None:
     """Pretrain, fine-tune and judge a model. If killed, run it again to resume."""
@@ -87,6 +83,7 @@ def pretrain(
     start: Annotated[Path | None, Option("--from", help="A pretrained model to start from.")] = None,
     settings_file: SettingsFile = None,
     device: Device = None,
+    threads: Threads = None,
 ) -> None:
     """Pretrain only. This also runs under torchrun."""
     from toobert import workflow
@@ -98,7 +95,8 @@ def pretrain(
         preset, settings_file, objective=objective, seed=seed, device=device, pretraining=pretraining
     )
     workflow.pretrain(cohort, out, settings, start)
-    console.print(f"Wrote {out}. Give it to toobert finetune as --from.")
+    following = next_command("toobert", "finetune", cohort, "--from", out, "--out", "RUN")
+    console.print(f"Wrote {out}.\n\n{following}", emoji=False)
 
 
 @app.command()
@@ -111,6 +109,7 @@ def finetune(
     epochs: Annotated[int | None, Option(help="The most epochs for each fold.")] = None,
     settings_file: SettingsFile = None,
     device: Device = None,
+    threads: Threads = None,
     hide_up_to: HideUpTo = 10,
 ) -> None:
     """Fine-tune five folds from a pretrained model, and score the test patients."""
@@ -134,6 +133,7 @@ def predict(
     ] = "plain",
     max_unknown: MaxUnknown = MAX_UNKNOWN_SHARE,
     device: Device = None,
+    threads: Threads = None,
 ) -> None:
     """Score every sample of a cohort, with or without labels."""
     from toobert import scoring
@@ -145,7 +145,7 @@ def predict(
     if layout == "meds":
         table = meds_predictions(table, table["score"].to_numpy())
     scoring.write_patients(table, out)
-    typer.echo(f"Wrote scores for {len(table):,} {rows} to {out}.")
+    print(f"Wrote scores for {len(table):,} {rows} to {out}.")
 
 
 @app.command()
@@ -162,6 +162,7 @@ def evaluate(
     hide_up_to: HideUpTo = 10,
     max_unknown: MaxUnknown = MAX_UNKNOWN_SHARE,
     device: Device = None,
+    threads: Threads = None,
 ) -> None:
     """Judge a trained model, or your own scores, on a labelled cohort."""
     from toobert.use import validation
@@ -178,7 +179,7 @@ def evaluate(
     )
     _show_results(metrics, out)
     if recalibrate:
-        typer.echo(f"{out} is also the recalibrated model, for predict, explain and export.")
+        print(f"{out} is also the recalibrated model, for predict, explain and export.")
 
 
 @app.command()
@@ -193,7 +194,7 @@ def export(
     from toobert.use import exporting
 
     exporting.export(run, out, cohort)
-    typer.echo(f"Wrote {out}. It is a zip file, and its model_card.md says what it holds.")
+    print(f"Wrote {out}. It is a zip file, and its model_card.md says what it holds.")
 
 
 @app.command()
@@ -203,6 +204,7 @@ def embed(
     out: OutFile,
     max_unknown: MaxUnknown = MAX_UNKNOWN_SHARE,
     device: Device = None,
+    threads: Threads = None,
 ) -> None:
     """Write one vector for each sample of a cohort."""
     from toobert import scoring
@@ -210,7 +212,7 @@ def embed(
     scoring.check_writable(out)
     table = scoring.embed(run, cohort, max_unknown, device or "auto")
     scoring.write_patients(table, out)
-    typer.echo(f"Wrote vectors for {len(table):,} {scoring.row_name(table)} to {out}.")
+    print(f"Wrote vectors for {len(table):,} {scoring.row_name(table)} to {out}.")
 
 
 @app.command()
@@ -224,17 +226,17 @@ def explain(
     out: Annotated[
         Path | None, Option(help="Also write a printable page with a timeline, as FILE.html.")
     ] = None,
+    threads: Threads = None,
 ) -> None:
     """Show which codes, visits and covariates moved one patient's score."""
-    from rich.console import Console
-
+    from ehrcommon.terminal import Terminal
     from toobert.explain import explain_patient
 
     explanation = explain_patient(run, cohort, patient, sample)
-    Console().print(explanation)
+    Terminal().print(explanation)
     if out:
         explanation.write_page(out)
-        typer.echo(f"Wrote {out}. It is patient data.")
+        print(f"Wrote {out}. It is patient data.")
 
 
 def _only_cohort() -> Path:
@@ -247,14 +249,9 @@ def _only_cohort() -> Path:
 
 
 def _show_results(metrics: dict[str, Any], out: Path) -> None:
-    from rich.console import Console
-
+    from ehrcommon.terminal import Terminal
     from toobert.evaluation.report import summary_table
 
-    Console().print(summary_table(metrics))
-    typer.echo(f"Open {out / 'exact' / 'report.html'} for the exact results, which stay on the server.")
-    typer.echo(f"{out / 'report.html'} may leave it.")
-
-
-def main() -> None:
-    run_command_line(app)
+    Terminal().print(summary_table(metrics))
+    print(f"Open {out / 'exact' / 'report.html'} for the exact results, which stay on the server.")
+    print(f"{out / 'report.html'} may leave it.")

@@ -1,67 +1,32 @@
-"""The `ehrprep` command. Libraries are imported inside each command, so that `--help` is quick."""
+"""`ehrprep`'s commands. Each imports what it needs, so that --help answers at once and --threads counts."""
 
-import gc
 import json
-import os
-import shlex
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-from ehrcommon.errors import UserError, run_command_line
-
-if TYPE_CHECKING:
-    from ehrprep.build import Cohort
-
-app = typer.Typer(
-    help="Raw hospital and register tables to a validated cohort.",
-    no_args_is_help=True,
-    add_completion=False,
-    # A traceback's local variables could hold patient data.
-    pretty_exceptions_enable=False,
+from ehrcommon.errors import UserError
+from ehrcommon.options import HideUpTo, new_app
+from ehrcommon.shells import next_command
+from ehrprep.cli.options import (
+    CohortFolder,
+    DrugMap,
+    ExtraTokens,
+    FollowUpEnd,
+    IcdMap,
+    MemoryLimit,
+    NdcDirectory,
+    NoCache,
+    SourceFolder,
+    TaskName,
+    Threads,
 )
+from ehrprep.cli.printing import print_codes, print_cohort, print_reports, showing_progress
 
-CohortFolder = Annotated[Path, Argument(help="A folder made by build-cohort.")]
-SourceFolder = Annotated[Path, Option(help="The folder of raw tables, or the YAML file that describes them.")]
-ExtraTokens = Annotated[
-    str | None, Option(metavar="KINDS", help="Also make tokens of procedures, labs, or procedures,labs.")
-]
-TaskName = Annotated[
-    str | None, Option(help="hf, ad, pls, their -paper forms, readmission-30d, mortality-1y, or a YAML file.")
-]
-FollowUpEnd = Annotated[
-    str | None, Option(metavar="END", help="The source's last day, complete, or last_record.")
-]
-DrugMap = Annotated[Path | None, Option(help="Your table from NDC or drug name to ATC.")]
-NdcDirectory = Annotated[Path | None, Option(help="The FDA NDC directory's product.txt.")]
-IcdMap = Annotated[Path | None, Option(help="Your table with the columns icd9 and icd10.")]
-MemoryLimit = Annotated[str | None, Option(metavar="SIZE", help="By default 2GiB.")]
-NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")]
-HideUpTo = Annotated[int, Option(min=0, help="The report hides counts from 1 to this.")]
-
-
-def _as_typed(path: Path) -> str:
-    """Every system takes forward slashes, and a backslash would need quotes that cmd.exe does not know."""
-    return shlex.quote(path.as_posix())
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[str], None]]:
-    from rich.console import Console
-    from rich.text import Text
-
-    console = Console(stderr=True)
-    with console.status("Starting") as status:
-        yield (
-            lambda doing: (
-                status.update(Text(doing)) if console.is_terminal else console.out(doing, highlight=False)
-            )
-        )
+app = new_app("ehrprep", "Raw hospital and register tables to a validated cohort.")
 
 
 @app.command()
@@ -81,14 +46,16 @@ def simulate(
         bool, Option("--random-outcomes", help="Nothing predicts the outcomes.")
     ] = False,
     emigration_rate: Annotated[float, Option(help="Per person and year. It censors follow-up.")] = 0.001,
+    threads: Threads = None,
 ) -> None:
     """Write simulated raw tables, with their true risks."""
     from ehrprep.simulate import simulate
 
     summary = simulate(kind, out, patients, seed, file_format, random_outcomes, emigration_rate)
     print(f"Simulated {summary.patients:,} patients: {sum(summary.rows.values()):,} rows in {out}.")
-    source = f" --source {_as_typed(out)}" * (out != Path("data"))
-    print(f"\nNext: ehrprep build-cohort --task {'ad' if kind == 'mdc' else 'hf'}{source}")
+    source: list[str | Path] = [] if out == Path("data") else ["--source", out]
+    task = "ad" if kind == "mdc" else "hf"
+    print("", next_command("ehrprep", "build-cohort", "--task", task, *source), sep="\n")
 
 
 @app.command()
@@ -101,9 +68,9 @@ def download(
     from ehrprep.download import CREDIT, DEMO_URL, download_demo
 
     download_demo(out, mirror or DEMO_URL)
-    small = "--min-visits 2 --min-code-count 1 --matching none"
+    small = ["--min-visits", "2", "--min-code-count", "1", "--matching", "none"]
     print(f"Downloaded {name} to {out}, and verified its checksums.\n{CREDIT}")
-    print(f"\nNext: ehrprep build-cohort --task pls --source {_as_typed(out)} {small}")
+    print("", next_command("ehrprep", "build-cohort", "--task", "pls", "--source", out, *small), sep="\n")
 
 
 @app.command()
@@ -117,13 +84,14 @@ def inspect(
     ndc_directory: NdcDirectory = None,
     icd_map: IcdMap = None,
     memory_limit: MemoryLimit = None,
+    threads: Threads = None,
     no_cache: NoCache = False,
 ) -> None:
     """Show which files and columns are recognised or, with --task, whom each rule would find."""
     if task:
         from ehrprep import Options, Preview, load_task
 
-        with _progress() as progress:
+        with showing_progress() as progress:
             options = Options(
                 drug_map,
                 ndc_directory,
@@ -132,6 +100,7 @@ def inspect(
                 not no_cache,
                 progress=progress,
                 follow_up_end=follow_up_end,
+                threads=threads,
             )
             preview = Preview(load_task(task, extra_tokens=extra_tokens), source, options)
         return print(preview)
@@ -155,23 +124,18 @@ def codes(
     drug_map: DrugMap = None,
     ndc_directory: NdcDirectory = None,
     memory_limit: MemoryLimit = None,
+    threads: Threads = None,
     no_cache: NoCache = False,
 ) -> None:
     """Search the source's codes and their descriptions, and count the patients who have each."""
     from ehrprep import Options, search_codes
 
-    with _progress() as progress:
-        options = Options(drug_map, ndc_directory, None, memory_limit, not no_cache, progress=progress)
+    with showing_progress() as progress:
+        options = Options(
+            drug_map, ndc_directory, None, memory_limit, not no_cache, progress=progress, threads=threads
+        )
         found = search_codes(" ".join(words), source, options, extra_tokens or ())
-    if found.is_empty():
-        return print("No code in the source matches.")
-    shown = found.head(limit).rows()
-    width = max(len(f"{system} {code}") for system, code, *_ in shown)
-    print(f"{'Patients':>9}  {'Code':<{width}}  Description")
-    for system, code, description, patients in shown:
-        print(f"{patients:>9,}  {f'{system} {code}':<{width}}  {description or ''}".rstrip())
-    if found.height > limit:
-        print(f"and {found.height - limit:,} more. Raise --limit to see them.")
+    print_codes(found, limit)
 
 
 @app.command()
@@ -197,13 +161,14 @@ def build_cohort(
     ] = False,
     index_table: Annotated[Path | None, Option(help="With --like: the new patients' index dates.")] = None,
     covariates: Annotated[
-        list[Path] | None, Option(help="With --like: the new patients' covariates.")
+        list[Path] | None, Option(metavar="FILE", help="With --like: the new patients' covariates.")
     ] = None,
     follow_up_end: FollowUpEnd = None,
     drug_map: DrugMap = None,
     ndc_directory: NdcDirectory = None,
     icd_map: IcdMap = None,
     memory_limit: MemoryLimit = None,
+    threads: Threads = None,
     no_cache: NoCache = False,
     hide_up_to: HideUpTo = 10,
 ) -> None:
@@ -227,7 +192,7 @@ def build_cohort(
         raise UserError(
             "--labels, --index-table and --covariates go with --like. A task names its tables in its file."
         )
-    with started_early() as engine, _progress() as progress:
+    with started_early() as engine, showing_progress() as progress:
         from ehrprep import build
         from ehrprep.tasks.loading import load_task
 
@@ -242,6 +207,7 @@ def build_cohort(
             progress,
             engine,
             follow_up_end,
+            threads=threads,
         )
         if like:
             out = out or Path(
@@ -254,63 +220,32 @@ def build_cohort(
         else:
             loaded = load_task(str(task), day, **rules)  # type: ignore[arg-type]
             cohort = build.build_cohort(loaded, source, out or Path("cohorts", loaded.name), options)
-    _print_result(cohort)
-
-
-def _print_result(cohort: "Cohort") -> None:
-    from ehrcommon.manifest import Manifest
-    from ehrprep.cohort.flow import attrition_table
-    from ehrprep.cohort.follow_up import period_lines
-    from ehrprep.preview import labels_line
-
-    manifest, folder = Manifest.model_validate(cohort.manifest), _as_typed(cohort.folder)
-    if ignored := cohort.ignored_files:
-        print(f"\nIgnored: {', '.join(ignored[:8])}{f' and {len(ignored) - 8} more' * (len(ignored) > 8)}")
-    if manifest.source.periods:
-        print("", *period_lines(manifest.source.periods), sep="\n")
-    print(f"\n{attrition_table(manifest.attrition)}\n")
-    if not manifest.is_scoring:
-        print(labels_line(cohort.labels, manifest.is_fixed_horizon), end=" ")
-    print(cohort.validation.summary(), *(f"- {sentence}" for sentence in cohort.attention), sep="\n")
-    print(_reports(cohort.folder))
-    following = {
-        "training": f"train {folder}",
-        "validation": f"evaluate {folder} --run RUN --out validation",
-        "scoring": f"predict RUN {folder} --out scores.parquet",
-    }
-    print(f"\nNext: toobert {following[manifest.purpose]}")
-
-
-def _reports(cohort: Path) -> str:
-    return (
-        f"Exact results, which stay on the server: {cohort / 'exact' / 'report.html'}\n"
-        f"The report that may leave it: {cohort / 'report.html'}"
-    )
+    print_cohort(cohort)
 
 
 @app.command()
 def validate(
     cohort: CohortFolder,
     as_json: Annotated[bool, Option("--json", help="Print JSON for a pipeline.")] = False,
+    threads: Threads = None,
 ) -> None:
     """Check a cohort against its saved suite. Exits with 1 if a check fails or cannot run."""
     from ehrprep.quality.engine import started_early
 
     with started_early() as engine:
-        from rich.console import Console
-
+        from ehrcommon.terminal import Terminal
         from ehrprep.quality.validation import validate
 
         validation = validate(cohort, engine=engine)
     if as_json:
         print(json.dumps({"passed": validation.passed, "checks": validation.to_json()}, indent=2))
     else:
-        Console().print(validation.table(), validation.summary())
+        Terminal().print(validation.table(), validation.summary())
     raise typer.Exit(0 if validation.passed else 1)
 
 
 @app.command()
-def report(cohort: CohortFolder, hide_up_to: HideUpTo = 10) -> None:
+def report(cohort: CohortFolder, hide_up_to: HideUpTo = 10, threads: Threads = None) -> None:
     """Write a cohort's data quality report again."""
     from ehrprep.quality.engine import started_early
 
@@ -319,7 +254,7 @@ def report(cohort: CohortFolder, hide_up_to: HideUpTo = 10) -> None:
         from ehrprep.quality.validation import validate
 
         written = write_report(cohort, validate(cohort, engine=engine), hide_up_to)
-    print(*(f"- {sentence}" for sentence in written.attention), _reports(cohort), sep="\n")
+    print_reports(cohort, written.attention)
 
 
 @app.command()
@@ -342,6 +277,7 @@ def export(
         bool,
         Option("--whole-records", help="Include what the task cut or removed. A model could then cheat."),
     ] = False,
+    threads: Threads = None,
 ) -> None:
     """Write a cohort as MEDS data, labels and splits."""
     from ehrprep.export import export_meds
@@ -349,10 +285,3 @@ def export(
     out = out or Path("meds", cohort.resolve().name)
     export_meds(cohort, out, whole_records)
     print(f"Wrote {out}.")
-
-
-def main() -> None:
-    # Idle BLAS threads and searches for cyclic garbage would take a tenth of a build, which needs neither.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)
-    run_command_line(app)
