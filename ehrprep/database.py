@@ -1,6 +1,7 @@
 """A DuckDB connection that keeps to its memory limit, and runs the steps in `sql/`."""
 
 import glob
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,7 +15,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from ehrcommon.errors import UserError
+from ehrcommon.errors import NO_ROOM, UserError
 from ehrcommon.interrupts import on_ctrl_c
 
 DEFAULT_MEMORY = "2GiB"
@@ -62,6 +63,9 @@ def connect(beside: Path, memory_limit: str | None = None) -> Iterator[DuckDBPyC
         except duckdb.OutOfMemoryException:
             raise UserError("Memory or disk ran out. Raise --memory-limit, or free some disk.") from None
         except duckdb.IOException as error:
+            for cause in NO_ROOM:
+                if os.strerror(cause) in str(error):
+                    raise OSError(cause, os.strerror(cause), spill) from None
             raise UserError(str(error)) from None
 
 

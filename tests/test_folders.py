@@ -6,6 +6,7 @@ import pytest
 
 from ehrcommon.errors import UserError, run_command_line
 from ehrcommon.folders import INVENTORY, replacing_file, replacing_folder, scratch_folder
+from ehrprep.database import connect, store_parquet
 
 
 def write(folder, *names):
@@ -86,3 +87,21 @@ def test_a_write_without_room_names_the_place_that_the_user_knows(tmp_path, plac
         run_command_line(command)
     assert f"Cannot write to {tmp_path / place}: {os.strerror(cause)}." in ended.value.code
     assert advice in ended.value.code
+
+
+def test_duckdb_without_room_names_the_place_too(tmp_path):
+    resource = pytest.importorskip("resource", reason="limits the size of files as POSIX does")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def command():
+        with replacing_folder(tmp_path / "out", "cohort") as draft, connect(draft / "work") as connection:
+            connection.execute("CREATE TABLE numbers AS FROM range(10000)")
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+            try:
+                store_parquet(connection, "numbers", draft / "numbers.parquet")
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    with pytest.raises(SystemExit) as ended:
+        run_command_line(command)
+    assert f"Cannot write to {tmp_path / 'out'}: File too large." in ended.value.code

@@ -95,7 +95,7 @@ def _batches(draw: Callable[..., Batch], patients: int, size: int, seed: int) ->
     console = Terminal(stderr=True)
     starts = range(0, patients, size)
     ahead: deque[Future[Batch]] = deque()
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPoolExecutor(min(THREADS, pl.thread_pool_size())) as pool:
         for first in track(
             starts, "Simulating", console=console, transient=True, disable=not console.is_terminal
         ):
