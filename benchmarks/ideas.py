@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 from scipy.stats import ttest_1samp
 
-from toobert.fitting import Rivals
+from toobert.fitting import Fitted, Rivals
 from toobert.inputs.cohort import load_cohort
 from toobert.inputs.histories import PAD, Histories
 from toobert.inputs.patients import encode
@@ -35,6 +35,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "No MLM": {"pretraining": {"mlm_weight": 0}},
     "No order": {"objective": "mlm"},
     "No forecasting": {"pretraining": {"forecast_weight": 0}},
+    "No hidden codes": {"pretraining": {"hidden_weight": 0}},
+    "No key codes": {"model": {"key_codes": 0}},
     "No time": {"model": {"time": False}},
     "No hierarchy": {"model": {"hierarchy": False}},
     # From random weights, the default damping of the embedding can keep a network from learning at all.
@@ -48,6 +50,8 @@ IDEAS = {
     "MLM": (DEFAULTS, "No MLM"),
     "TOO": (DEFAULTS, "No order"),
     "Forecasting": (DEFAULTS, "No forecasting"),
+    "Hidden codes": (DEFAULTS, "No hidden codes"),
+    "Key codes": (DEFAULTS, "No key codes"),
     "Time, age and sex": (DEFAULTS, "No time"),
     "Parents": (DEFAULTS, "No hierarchy"),
     "Pretraining": (DEFAULTS, NO_PRETRAINING),
@@ -80,13 +84,14 @@ def trials(cohort: Path, variants: Sequence[str], seed: int = 0) -> Iterator[Tri
                 result = finetune(study, model, settings, Path(folder))
                 finetuned = time.process_time()
                 rivals = Rivals.fit(study, model.vocabulary, settings)
+                blended = Fitted.of(study, settings, model, result, rivals).logits["toobert"]
                 yield {
                     "cohort": cohort.name,
                     "seed": seed,
                     "variant": variant,
                     "share": share,
                     "transformer": _auc(study, result.logits.test[0]),
-                    "toobert": _auc(study, rivals.blended_with(result.logits, settings)[1].test[0]),
+                    "toobert": _auc(study, blended.test[0]),
                     "seconds": seconds + FOLDS * (finetuned - started),
                     "rivals_seconds": FOLDS * (time.process_time() - finetuned),
                     "recoded": _auc(study, score(result.networks[0], _recoded(study, model.vocabulary))),

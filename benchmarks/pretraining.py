@@ -23,7 +23,8 @@ from toobert.objectives.masking import Masked
 from toobert.objectives.pretrainer import Pretrainer
 from toobert.objectives.swaps import ORDER_HIDDEN, Swapper
 from toobert.settings import Settings, resolve_settings
-from toobert.training.loop import make_optimiser, train_epoch
+from toobert.training.loop import train_epoch
+from toobert.training.optimiser import Optimiser
 from toobert.training.pretraining import Examples, pretraining_job, untrained
 
 BATCH_SIZE = 128
@@ -94,7 +95,7 @@ def toobert_rate(patients: Histories, vocabulary: Vocabulary, settings: Settings
     """The second epoch of the loop that `toobert pretrain` runs."""
     network = untrained(vocabulary, settings).network.to(choose_device(settings.device))
     job = pretraining_job(patients, len(vocabulary), settings)
-    optimiser = make_optimiser(network, settings.pretraining)
+    optimiser = Optimiser(network, settings.pretraining)
     train_epoch(network, optimiser, job, 1)
     return len(job.rows().lengths) / _seconds(lambda: train_epoch(network, optimiser, job, 2))
 

@@ -16,7 +16,7 @@ from toobert.fitting import Fitted, fit_models
 from toobert.inputs.cohort import Cohort
 from toobert.inputs.vocabulary import Vocabulary
 from toobert.labels.study import NO_FOLD, Study, both_labels, dealt, groups_of
-from toobert.progress import console
+from toobert.progress import console, part
 from toobert.settings import Settings
 
 ENOUGH_FOR_A_TEST_SPLIT = 300
@@ -58,14 +58,17 @@ class CrossValidation:
             return None
         return plan
 
+    @part()
     def run(self, work: Path) -> tuple[Cohort, Fitted, Judged]:
         """The model of all patients, with its view of the cohort, and the scores that stand for it."""
+        console.print(
+            "Cross-validating: five models each leave out a fifth of the patients, and a sixth is kept."
+        )
         parts = []
         for fold in range(FOLDS):
-            console.print(f"Cross-validation: training without fifth {fold + 1} of the patients")
-            fitted = fit_models(*self.without(self.fold == fold), self.settings, work)
+            with part(1 / (FOLDS + 1)):
+                fitted = fit_models(*self.without(self.fold == fold), self.settings, work)
             parts.append(judged_test_split(fitted.study, fitted.predictions()))
-        console.print("Training the model to keep, on all patients")
         cohort, study = self.without(np.zeros(len(self.fold), dtype=bool))
         fitted = fit_models(cohort, study, self.settings, work)
         return cohort, fitted, self._joined(parts, study)
@@ -99,7 +102,7 @@ class CrossValidation:
         return others.set_column(1, others.field(1), split)[: 0 if has_groups else None]
 
     def _joined(self, parts: list[Judged], final: Study) -> Judged:
-        order = np.argsort(np.concatenate([np.flatnonzero(part.is_judged) for part in parts]))
+        order = np.argsort(np.concatenate([np.flatnonzero(one.is_judged) for one in parts]))
 
         def joined(scores: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
             return {name: np.concatenate([own[name] for own in scores])[order] for name in scores[0]}
@@ -110,18 +113,18 @@ class CrossValidation:
             {name: own[None] for name, own in joined(list(map(_comparable, parts))).items()},
             "cross_validation",
             final.is_learned_from,
-            {horizon: joined([part.shorter[horizon] for part in parts]) for horizon in parts[0].shorter},
+            {horizon: joined([one.shorter[horizon] for one in parts]) for horizon in parts[0].shorter},
             held_out_folds=len(final.folds),
             seed=self.settings.seed,
             judged_in=self.fold,
         )
 
 
-def _comparable(part: Judged) -> dict[str, np.ndarray]:
+def _comparable(judged: Judged) -> dict[str, np.ndarray]:
     """Scores that only rank have another level in each fold, and pooling them would lower the AUC."""
     return {
-        name: own if part.gives_risks(name) else (rankdata(own) - 0.5) / len(own)
-        for name, own in part.ensembles.items()
+        name: own if judged.gives_risks(name) else (rankdata(own) - 0.5) / len(own)
+        for name, own in judged.ensembles.items()
     }
 
 

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -23,14 +24,16 @@ from toobert.inputs.background import NO_BACKGROUND, Background
 from toobert.inputs.histories import Histories
 from toobert.inputs.vocabulary import Vocabulary
 from toobert.labels.calibration import Calibration
-from toobert.network.inference import horizon_shares, score
+from toobert.network.inference import Scores, score_folds
 from toobert.network.model import Classifier
-from toobert.settings import MAX_TOKENS, PAPERS_PARTS, PLAIN_CODES, Settings, merged
+from toobert.settings import FORMAT_3_PARTS, MAX_TOKENS, PAPERS_PARTS, PLAIN_CODES, Settings, merged
+from toobert.spare_cores import on_spare_cores
 from toobert.terms.formula import Term, log_odds
 from toobert.training.checkpoints import digest, load_tensors, prefixed, save_tensors, under
 from toobert.training.pretraining import Pretrained, untrained
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+FEWEST_TO_OVERLAP = 2000
 RECORD, PRETRAINED, FOLDS = "run.json", "pretrained.safetensors", "folds.safetensors"
 
 
@@ -90,30 +93,27 @@ class Run:
 
     def logits(self, histories: Histories) -> np.ndarray:
         """(folds, patients), before calibration."""
-        histories, logits = histories.recent(self.tokens_read), {}
-        if self.network_share:
-            logits["transformer"] = np.stack([score(network, histories) for network in self.networks])
-        if self.terms:
-            logits["terms"] = log_odds(self.terms, histories, self.vocabulary)
-        if self.baselines:
-            logits |= self.baselines.logits(Features.of(histories, self.vocabulary))
-        return blended(self.shares, logits)
+        return self._scored(histories).logits
 
     def scores(self, histories: Histories) -> np.ndarray:
         """The mean over the folds, by the longest horizon. Risks if `gives_risks`; otherwise they rank."""
-        return self._fold_scores(histories).mean(0)
+        return self.risks(histories)[:, -1]
 
     def risks(self, histories: Histories) -> np.ndarray:
         """(samples, horizons), the longest last. A model without hazards has that one alone."""
-        scores = self._fold_scores(histories)[:, :, None]
-        if len(self.horizons) > 1:
-            scores = scores * np.stack(
-                [horizon_shares(one, histories, len(self.horizons)) for one in self.networks]
-            )
-        return scores.mean(0)
+        logits, horizon_shares = self._scored(histories)
+        scores = np.stack(list(map(Calibration.score, self.calibrations, logits)))
+        return (scores[:, :, None] * horizon_shares).mean(0)
 
-    def _fold_scores(self, histories: Histories) -> np.ndarray:
-        return np.stack(list(map(Calibration.score, self.calibrations, self.logits(histories))))
+    def _scored(self, histories: Histories) -> Scores:
+        histories = histories.recent(self.tokens_read)
+        with on_spare_cores(partial(self._rivals, histories), len(histories) >= FEWEST_TO_OVERLAP) as rivals:
+            logits, horizon_shares = score_folds(self.networks, histories, max(1, len(self.horizons)))
+            return Scores(blended(self.shares, {"transformer": logits} | rivals()), horizon_shares)
+
+    def _rivals(self, histories: Histories) -> dict[str, np.ndarray]:
+        logits = self.baselines.logits(Features.of(histories, self.vocabulary)) if self.baselines else {}
+        return logits | ({"terms": log_odds(self.terms, histories, self.vocabulary)} if self.terms else {})
 
 
 def checkpoints_beside(out: Path) -> Path:
@@ -169,7 +169,8 @@ def read_record(folder: Path) -> Record:
                 "Upgrade ehrprep and toobert."
             )
         content = json.loads(path.read_bytes())
-        record = Record.model_validate(merged(content, {"settings": PAPERS_PARTS}) if found < 3 else content)
+        lacking = PAPERS_PARTS if found < 3 else FORMAT_3_PARTS if found == 3 else {}
+        record = Record.model_validate(merged(content, {"settings": lacking}))
     except ValidationError:
         raise UserError(f"{path} is damaged. Copy it again, or train again.") from None
     if found == 1:

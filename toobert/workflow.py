@@ -12,7 +12,7 @@ from toobert.devices import choose_device, launched_processes, process_group, ra
 from toobert.evaluation.provenance import write_rules
 from toobert.forecasting.held_out import save_held_out
 from toobert.inputs.cohort import Cohort, load_cohort
-from toobert.progress import console
+from toobert.progress import console, part
 from toobert.runs import Record, checkpoints_beside, load_pretrained, read_record, save_model, work_folder
 from toobert.settings import Settings
 from toobert.training import pretraining
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from toobert.labels.study import Study
 
 Folder = str | PathLike[str]
+# Of the progress bar. The rest is for the report.
+FITTING_SHARE = 0.9
 
 
 def train(
@@ -38,11 +40,12 @@ def train(
     settings, source = settings or Settings(), load_cohort(Path(cohort))
     study = _open_study(source, settings)
     plan = CrossValidation.planned(source, study, settings)
-    with _writing(Path(out), "run") as (draft, work):
-        if plan:
-            source, fitted, judged = plan.run(work)
-            return _save_and_report(fitted, source, draft, hide_up_to, judged)
-        return _save_and_report(fit_models(source, study, settings, work), source, draft, hide_up_to)
+    with _writing(Path(out), "run") as (draft, work), part():
+        with part(FITTING_SHARE):
+            source, fitted, judged = (
+                plan.run(work) if plan else (source, fit_models(source, study, settings, work), None)
+            )
+        return _save_and_report(fitted, source, draft, hide_up_to, judged)
 
 
 def pretrain(
@@ -81,8 +84,10 @@ def finetune(
     settings = (settings or inherited_settings(Path(pretrained))).model_copy(update=settled)
     study = _open_study(source, settings)
     model = model.carried_to(source.vocabulary.with_tokens_of(model.vocabulary), settings)
-    with _writing(Path(out), "run") as (draft, work):
-        return _save_and_report(fit_from(model, study, settings, work), source, draft, hide_up_to)
+    with _writing(Path(out), "run") as (draft, work), part():
+        with part(FITTING_SHARE):
+            fitted = fit_from(model, study, settings, work)
+        return _save_and_report(fitted, source, draft, hide_up_to)
 
 
 def inherited_settings(model: Path) -> Settings:
@@ -105,6 +110,7 @@ def _open_study(cohort: Cohort, settings: Settings) -> "Study":
     return Study.open(cohort.path, pretrain_labels=settings.labels == "all", seed=settings.seed)
 
 
+@part(title="Writing the report")
 def _save_and_report(
     fitted: "Fitted", cohort: Cohort, draft: Path, hide_up_to: int, cross_validated: "Judged | None" = None
 ) -> dict[str, Any]:
@@ -135,7 +141,6 @@ def _save_and_report(
     save_held_out(draft, fitted.pretrained, cohort)
     for line in study.background.unread(study.baseline.filter(~study.is_test)):
         console.print(line)
-    console.print("Writing the report")
     predictions = (cross_validated or fitted).predictions()
     return write_evaluation(
         draft, study, predictions, fitted.curves, hide_up_to, fitted.blend, cross_validated

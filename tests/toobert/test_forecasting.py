@@ -19,7 +19,7 @@ from toobert.inputs.cohort import load_cohort
 from toobert.inputs.records import DEATH, Moments, Records
 from toobert.labels.study import Study
 from toobert.network.hazards import Hazards
-from toobert.network.model import SUMMARY_WIDTH
+from toobert.network.model import SUMMARY_WIDTH, with_parents
 from toobert.objectives.forecasting import (
     RETURN_WEIGHT,
     ForecastHead,
@@ -157,7 +157,17 @@ def test_the_forecast_loss_equals_the_plain_sum_over_tokens():
     days, weights = torch.full((len(histories), 7), 10**6), torch.ones(len(histories), 7)
     days[futures.row, futures.code], weights[seen.row, seen.code] = futures.days, RETURN_WEIGHT
     plain = span_losses(expected.flatten(0, 1), span_of(days.flatten())) @ weights.flatten()
-    assert head(summaries, seen, futures).item() == pytest.approx(plain.item(), rel=1e-4)
+    is_hidden = torch.arange(len(seen.code)) % 3 == 0
+    forecast, hidden = head(summaries, seen, futures, is_hidden)
+    assert forecast.item() == pytest.approx(plain.item(), rel=1e-4)
+
+    logits = (
+        summaries
+        @ torch.cat([head.death[None], with_parents(head.codes, head.lineage[1:])])[:, :SUMMARY_WIDTH].T
+    )
+    logits[seen.row[~is_hidden], seen.code[~is_hidden]] = -torch.inf
+    named = (logits + head.log_holders).softmax(1)[seen.row[is_hidden], seen.code[is_hidden]]
+    assert hidden.item() == pytest.approx(-named.log().sum().item(), rel=1e-4)
 
 
 def test_risks_follow_from_competing_hazards():

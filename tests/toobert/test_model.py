@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -11,15 +13,16 @@ from toobert.devices import seeded
 from toobert.inputs.histories import PAD
 from toobert.inputs.timing import patient_facts
 from toobert.inputs.tokens import lay_out
-from toobert.network.inference import score
+from toobert.network.inference import score, score_folds
 from toobert.network.kernels import code_loss
 from toobert.network.kernels.dropout import Dropout
 from toobert.network.kernels.recurrent import BiGRU
+from toobert.network.key_codes import KeyCodes
 from toobert.network.model import Classifier
 from toobert.objectives.pretrainer import Pretrainer
 from toobert.objectives.swaps import Swapper
-from toobert.settings import ModelSettings, resolve_settings
-from toobert.training.loop import make_optimiser
+from toobert.settings import ModelSettings, Schedule, resolve_settings
+from toobert.training.optimiser import Optimiser
 from toobert.training.pretraining import Examples
 
 TOKENS = 50
@@ -98,7 +101,10 @@ def test_fast_pretraining_equals_a_plain_padded_model(histories, objective, as_p
 @pytest.mark.parametrize("reads", ["visits", "tokens"])
 def test_the_fast_classifier_equals_a_plain_padded_one(histories, reads):
     network = with_time(
-        Classifier(VOCABULARY, ModelSettings(dropout=0, classifier_reads=reads, repeats=True, sums=False))
+        Classifier(
+            VOCABULARY,
+            ModelSettings(dropout=0, classifier_reads=reads, repeats=True, sums=False, key_codes=0),
+        )
     ).double()
     padded = plain_encoding(network.encoder, lay_out(histories))
     sequences = {
@@ -160,14 +166,53 @@ def test_the_paper_preset_has_the_papers_size_and_rates():
     classifier, pretrainer = Classifier(vocabulary, settings.model), Pretrainer(vocabulary, settings.model)
     classifier.encoder = pretrainer.encoder
     assert 250_000 < sum(map(torch.numel, {*classifier.parameters(), *pretrainer.parameters()})) < 350_000
-    groups = make_optimiser(classifier, settings.finetuning).param_groups
-    assert [group["peak_rate"] for group in groups] == pytest.approx([6e-5, 6e-5 * 0.9, 6e-5 * 0.81])
-    assert groups[-1]["params"][0] is classifier.encoder.embedding.codes
-    assert sum(len(group["params"]) for group in groups) == len(list(classifier.parameters()))
-    assert {group["weight_decay"] for group in groups} == {0}
+    groups = Optimiser(classifier, settings.finetuning).groups
+    assert [group.rate for group in groups] == pytest.approx([6e-5, 6e-5 * 0.9, 6e-5 * 0.81])
+    assert groups[-1].weights[0] is classifier.encoder.embedding.codes
+    assert (settings.finetuning.weight_decay, settings.pretraining.weight_decay) == (0, 0.015)
     assert classifier.encoder.embedding.codes.std().item() == pytest.approx(1, abs=0.02)
-    groups = make_optimiser(pretrainer, settings.pretraining).param_groups
-    assert {(group["peak_rate"], group["weight_decay"]) for group in groups} == {(7e-5, 0.015)}
+    assert {group.rate for group in Optimiser(pretrainer, settings.pretraining).groups} == {7e-5}
+
+
+@pytest.mark.parametrize("is_decoupled", [True, False])
+def test_the_optimiser_equals_clipping_and_pytorchs_adam(is_decoupled):
+    ours = torch.nn.Linear(3, 2)
+    theirs, inputs = deepcopy(ours), torch.randn(4, 3)
+    optimiser = Optimiser(ours, Schedule(decoupled_weight_decay=is_decoupled))
+    adam = torch.optim.Adam(theirs.parameters(), 0.005, weight_decay=0.3, decoupled_weight_decay=is_decoupled)
+    for scale in (9, 0.01, 2):
+        for network in (ours, theirs):
+            (scale * network(inputs).square().sum()).backward()
+        optimiser.step(0.5, 0.3)
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1)
+        adam.step()
+        adam.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_every_weight_of_a_classifier_is_optimised_once():
+    network = Classifier(VOCABULARY, ModelSettings(), intervals=4)
+    weights = [weight for group in Optimiser(network, Schedule()).groups for weight in group.weights]
+    assert sorted(map(id, weights)) == sorted(map(id, network.parameters()))
+
+
+def test_each_key_code_attends_to_those_last_recorded_before_it():
+    layer = KeyCodes(TOKENS, 4, reads_time=True)
+    layer.choose(torch.tensor([7, 5, 9]), 0)
+    scores = (layer.queries @ layer.keys.T).detach().numpy()
+    patients = [[[5], [6], [7]], [[5], [7], [5]], [[5, 7], [8]], [[9], [5, 7]], [[6]]]
+    expected = [scores[0, 1], scores[1, 0], 0, scores[0, 2] + scores[1, 2], 0]
+    assert layer(histories_of(patients)).tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("shares_a_reader", [True, False])
+def test_folds_score_together_as_they_do_alone(histories, shares_a_reader):
+    first = Classifier(VOCABULARY, ModelSettings(), intervals=4)
+    second = deepcopy(first)
+    torch.nn.init.normal_(second.output.weight if shares_a_reader else second.sums.codes, std=0.1)
+    assert first.reads_like(second) == shares_a_reader
+    together = score_folds([first, second], histories, 2).logits
+    assert together == pytest.approx(np.stack([score(first, histories), score(second, histories)]), abs=1e-4)
 
 
 def test_heads_divide_the_width_so_that_more_heads_add_no_weights():

@@ -86,7 +86,7 @@ def test_order_statistics_equal_a_plain_count(table_codes, patients):
         statistics = OrderStatistics.count(histories_of(patients), 13)
     exact = plain_order(patients)
     assert statistics.among(torch.arange(13)[None])[0].tolist() == [
-        [exact[a, b] for b in range(13)] for a in range(13)
+        [exact[a, b] * (max(a, b) < table_codes) for b in range(13)] for a in range(13)
     ]
 
 
@@ -95,10 +95,10 @@ def test_thirty_thousand_codes_need_no_square_table():
     patients = [random.choice(np.arange(4, 30_004), (4, 5), replace=False).tolist() for _ in range(300)]
     histories, exact = histories_of(patients), plain_order(patients)
     method = Swapper.for_objective("ccs", 0.5, histories, 30_004)
-    assert method.order.table.numel() + len(method.order.rare_pairs) < 30_000**2 / 50
-    codes = [code for visit in patients[0] for code in visit]
+    assert method.order.table.numel() < 30_000**2 / 50
+    codes = [code for patient in patients[:20] for visit in patient for code in visit]
     assert method.order.among(torch.tensor([codes]))[0].tolist() == [
-        [exact[a, b] for b in codes] for a in codes
+        [exact[a, b] * (max(a, b) < order.TABLE_CODES) for b in codes] for a in codes
     ]
     assert (method.swap(histories).codes != histories.codes).any()
 

@@ -13,8 +13,8 @@ from toobert.labels.folds import FoldLogits
 from toobert.labels.study import Study
 from toobert.terms.folds import find_terms
 from toobert.terms.formula import Term, log_odds
+from toobert.terms.predictors import Predictors
 from toobert.terms.search import search
-from toobert.terms.sightings import Sightings
 
 VOCABULARY = vocabulary_of(64)
 PLANTED = [
@@ -39,7 +39,7 @@ def population():
 def found_in(histories, labels, weights=None, patient=None):
     patient = np.arange(len(labels)) if patient is None else patient
     weights = np.ones(len(labels)) if weights is None else weights
-    terms = search(Sightings.of(histories, VOCABULARY), VOCABULARY, labels, weights, patient)
+    terms = search(Predictors.of(histories, VOCABULARY), VOCABULARY, labels, weights, patient)
     return {(term.kind, term.codes): term.weight for term in terms}
 
 
@@ -98,7 +98,7 @@ def test_a_patients_samples_are_one_piece_of_evidence(population):
 def test_patients_are_weighted_as_for_censoring(population):
     few, labels = population.select(torch.arange(2000)), np.arange(2000) % 2 == 0
     terms = search(
-        Sightings.of(few, VOCABULARY), VOCABULARY, labels, np.where(labels, 1.0, 3.0), np.arange(2000)
+        Predictors.of(few, VOCABULARY), VOCABULARY, labels, np.where(labels, 1.0, 3.0), np.arange(2000)
     )
     assert expit(log_odds([terms], few, VOCABULARY)).mean() == pytest.approx(0.25, abs=0.01)
 

@@ -26,7 +26,7 @@ from toobert.runs import checkpoints_beside, load_pretrained
 from toobert.settings import Finetuning, Schedule, Settings
 from toobert.training import loop, pretraining
 from toobert.training.checkpoints import code_digest, load_tensors
-from toobert.training.finetuning import fit_folds
+from toobert.training.finetuning import Inputs, fit_folds
 from toobert.training.loop import Job, Rows, fit
 from toobert.training.pretraining import pretrain, pretraining_job
 
@@ -133,7 +133,9 @@ def test_training_is_weighted_for_censoring(tmp_path):
     study = replace(Study.open(cohort), folds=[0])
     histories = encode(study.labelled, load_cohort(cohort).vocabulary, has_horizon=True)
     schedule = Finetuning(epochs=1, min_steps=200, learning_rate=0.03, weight_decay=0)
-    [network] = fit_folds("one", lambda _: OneRisk(), study, histories, schedule, QUICK, tmp_path).networks
+    [network] = fit_folds(
+        "one", lambda _: OneRisk(), study, Inputs(histories), schedule, QUICK, tmp_path
+    ).networks
     labels, weights = study.labels[study.training(0)], study.weights[study.training(0)]
     assert network.logit.sigmoid().item() == pytest.approx(np.average(labels, weights=weights), abs=0.02)
     assert labels.mean() > np.average(labels, weights=weights) + 0.04
@@ -345,11 +347,11 @@ def test_the_folds_go_on_from_one_network_that_saw_none_of_their_patients(cohort
     histories = replace(histories, age=torch.arange(len(histories)).float())
 
     def record(network, job, checkpoint):
-        seen.append(set(job.rows.__self__.histories.age.int().tolist()))
+        seen.append(set(job.rows.__self__.inputs.histories.age.int().tolist()))
         return [{"epoch": 1}]
 
     monkeypatch.setattr("toobert.training.finetuning.fit", record)
-    fit_folds("one", lambda _: OneRisk(), study, histories, Finetuning(), QUICK, tmp_path)
+    fit_folds("one", lambda _: OneRisk(), study, Inputs(histories), Finetuning(), QUICK, tmp_path)
     shared, *folds = seen
     assert [sorted(shared | own) for own in folds] == [study.training(fold).tolist() for fold in study.folds]
     assert sum(map(len, seen)) < 2 * study.is_learned_from.sum()

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array, hstack
 
-from toobert.inputs.histories import PAD, YEAR, Histories
-from toobert.inputs.timing import fading, patient_facts
+from toobert.inputs.code_tables import CodeTables, families
+from toobert.inputs.histories import Histories
+from toobert.inputs.timing import patient_facts
 from toobert.inputs.vocabulary import Vocabulary
 
 WINDOW_DAYS = (30, 90, 180, 365)
@@ -25,26 +26,13 @@ class Features:
 
     @classmethod
     def of(cls, histories: Histories, vocabulary: Vocabulary) -> "Features":
-        lineage, ids = vocabulary.lineage.int().numpy(), len(vocabulary.names)
-        child, level = np.nonzero(lineage != PAD)
-        family = csr_array(
-            (np.ones(len(child), np.float32), (child.astype(np.int32), lineage[child, level])), (ids, ids)
-        )
-        row, code, which = histories.distinct_codes
-        bounds = torch.searchsorted(row, torch.arange(len(histories) + 1)).int().numpy()
-
-        def table(values: torch.Tensor) -> csr_array:
-            return csr_array((values.float().numpy(), code.int().numpy(), bounds), (len(histories), ids))
-
-        days = histories.days_before
-        inside = [days < limit for limit in (*WINDOW_DAYS, np.inf)]
-        counts = [
-            table(which[visits[histories.code_visit]].bincount(minlength=len(code))) for visits in inside
-        ]
+        tables, family = CodeTables.of(histories, len(vocabulary.names)), families(vocabulary)
+        limits, days = (*WINDOW_DAYS, np.inf), histories.days_before
+        counts = [tables.counts(limit) for limit in limits]
         totals = [
-            histories.visit_patient[visits].bincount(minlength=len(histories)).numpy() for visits in inside
+            histories.visit_patient[days < limit].bincount(minlength=len(histories)) for limit in limits
         ]
-        totals += [*(each.sum(1) for each in counts), np.diff(bounds)]
+        totals += [*(each.sum(1) for each in counts), np.diff(counts[-1].indptr)]
         *windows, ever = ((each @ family).log1p() for each in counts)
         facts = patient_facts(histories), histories.visit_counts == 0, histories.covariates
         return cls(
@@ -52,7 +40,7 @@ class Features:
             np.log1p(np.column_stack(totals)).astype(np.float32),
             ever,
             windows,
-            table(fading(days[histories.last_visit_of_codes], YEAR)),
+            tables.recency(),
         )
 
     def for_regression(self) -> csr_array:

@@ -10,6 +10,7 @@ from toobert.baselines.features import Features
 from toobert.baselines.tuning import best_setting, fold_logits
 from toobert.labels.folds import FoldLogits
 from toobert.labels.study import Study
+from toobert.spare_cores import stop_if_unwanted
 
 INVERSE_PENALTIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
@@ -28,6 +29,7 @@ def _ridge(study: Study, table: csr_array) -> tuple[np.ndarray, FoldLogits]:
     model = LogisticRegression(solver="newton-cg", warm_start=True, tol=1e-5)
 
     def fitted(rows: np.ndarray, inverse_penalty: float) -> np.ndarray:
+        stop_if_unwanted()
         model.set_params(C=inverse_penalty).fit(table[rows], study.labels[rows], study.weights[rows])
         return np.append(model.coef_, model.intercept_)
 

@@ -16,6 +16,7 @@ from toobert.baselines.tuning import Predictor, best_setting, fold_logits
 from toobert.labels.calibration import logits_of
 from toobert.labels.folds import FoldLogits
 from toobert.labels.study import Study
+from toobert.spare_cores import stop_if_unwanted
 
 TREES = 100
 MOST_PATIENTS_A_TREE = 10_000
@@ -44,7 +45,11 @@ def random_forest(study: Study, features: Features) -> tuple[None, FoldLogits]:
     def fitted(rows: np.ndarray, leaf: int, seed: int) -> Predictor:
         patients = min(len(rows), MOST_PATIENTS_A_TREE)
         forest = RandomForestClassifier(
-            TREES, min_samples_leaf=leaf, max_samples=patients, n_jobs=-1, random_state=seed
+            TREES,
+            min_samples_leaf=leaf,
+            max_samples=patients,
+            n_jobs=torch.get_num_threads(),
+            random_state=seed,
         )
         forest.fit(table[rows].tocsc(), study.labels[rows], study.weights[rows])
         return lambda scored: logits_of(forest.predict_proba(table[scored])[:, 1])
@@ -76,7 +81,11 @@ def gradient_boosting(study: Study, features: Features) -> tuple[list[str], Fold
         judged = [dataset(judging, training)]
         for leaves in LEAVES:
             booster = lightgbm.train(
-                common | {"num_leaves": leaves}, training, MOST_ROUNDS, judged, callbacks=[*stop]
+                common | {"num_leaves": leaves},
+                training,
+                MOST_ROUNDS,
+                judged,
+                callbacks=[*stop, stop_if_unwanted],
             )
             yield (leaves, booster.best_iteration), partial(logits, booster)
 
@@ -86,6 +95,7 @@ def gradient_boosting(study: Study, features: Features) -> tuple[list[str], Fold
             common | {"num_leaves": leaves, "seed": common["seed"] + fold},
             dataset(study.training(fold)),
             rounds,
+            callbacks=[stop_if_unwanted],
         )
         for fold in study.folds
     ]

@@ -21,6 +21,7 @@ from toobert.explain import read_patient
 from toobert.inputs.histories import FIRST_CODE, Histories
 from toobert.inputs.patients import encode
 from toobert.network.model import Classifier, as_classified
+from toobert.progress import in_parts
 
 MEASURED_PATIENTS = 200
 FARTHEST = 5
@@ -54,7 +55,8 @@ def run(bench: Workbench, folder: Path, models: Sequence[str], patient_id: str |
         else as_read(read_patient(bench.cohort.path, patient_id)[-1:])
     )
 
-    encoders = {name: cast(Classifier, bench.train(name).networks[0]).encoder for name in names}
+    trained = zip(names, in_parts(names, bench.train), strict=True)
+    encoders = {name: cast(Classifier, own.networks[0]).encoder for name, own in trained}
     measured = {
         name: np.mean([measure(*encoder.attention(patient)) for patient in patients], axis=0)
         for name, encoder in encoders.items()

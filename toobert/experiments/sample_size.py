@@ -12,6 +12,7 @@ from toobert.evaluation.summary import Json, fold_aucs
 from toobert.evaluation.wording import model_name, with_spread
 from toobert.experiments.output import about_labels, title, write_figure, write_table
 from toobert.experiments.workbench import MODELS, PRETRAINED, Workbench, chosen
+from toobert.progress import in_parts
 
 DEFAULT_MODELS = ("logistic_regression", "mlp", *PRETRAINED)
 NOTE = (
@@ -24,12 +25,14 @@ Results = dict[str, dict[float, Json]]
 
 def run(bench: Workbench, folder: Path, models: Sequence[str], shares: Sequence[float]) -> str:
     results: Results = {model: {} for model in chosen(models or DEFAULT_MODELS, MODELS)}
-    for share in shares:
+
+    def judge_at(share: float) -> None:
         smaller = replace(bench, share=share)
-        study = smaller.study
-        for model, by_share in results.items():
-            scores = smaller.train(model).scores
-            by_share[share] = fold_aucs(study.labels[study.test], scores, study.weights[study.test])
+        labels, weights = smaller.study.labels[smaller.study.test], smaller.study.weights[smaller.study.test]
+        for model, trained in zip(results, in_parts(list(results), smaller.train), strict=True):
+            results[model][share] = fold_aucs(labels, trained.scores, weights)
+
+    in_parts(shares, judge_at)
     numbers = [
         {"model": model, "share": share, "auc_mean": result["auc_mean"], "auc_sd": result["auc_sd"]}
         for model, by_share in results.items()

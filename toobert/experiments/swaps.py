@@ -10,6 +10,7 @@ from toobert.evaluation import figures
 from toobert.evaluation.summary import rounded
 from toobert.experiments.output import decimal, title, write_figure, write_table
 from toobert.experiments.workbench import SWAP_METHODS, Workbench, chosen
+from toobert.progress import in_parts
 
 WARM = "rcs_from_ccs"
 NAMES = {method: method.upper() for method in SWAP_METHODS} | {WARM: "RCS from CCS"}
@@ -24,10 +25,12 @@ Accuracies = dict[str, dict[float, float | None]]
 
 
 def run(bench: Workbench, folder: Path, methods: Sequence[str]) -> str:
-    accuracies = {
-        method: {rate: _accuracy(bench, method, rate) for rate in bench.swap_rates}
-        for method in chosen(methods, list(NAMES))
-    }
+    def by_swap_rate(method: str) -> dict[float, float | None]:
+        found = in_parts(bench.swap_rates, lambda rate: _accuracy(bench, method, rate))
+        return dict(zip(bench.swap_rates, found, strict=True))
+
+    methods = chosen(methods, list(NAMES))
+    accuracies = dict(zip(methods, in_parts(methods, by_swap_rate), strict=True))
     numbers = [
         {"method": method, "swap_rate": rate, "accuracy": accuracy}
         for method, by_rate in accuracies.items()

@@ -13,6 +13,7 @@ from toobert.evaluation.summary import Json
 from toobert.evaluation.wording import model_name, with_interval, with_spread
 from toobert.experiments.output import Row, about_labels, flat, title, write_figure, write_table
 from toobert.experiments.workbench import MODELS, SWAP_METHODS, WITHOUT_TERMS, Workbench, chosen
+from toobert.progress import in_parts
 
 REFERENCES = {"logistic_regression": "Minus logistic regression", "mlm": "Minus MLM"}
 NOTE = (
@@ -27,7 +28,7 @@ def run(bench: Workbench, folder: Path, models: Sequence[str], hide_up_to: int) 
     if not len(study.test):
         raise UserError(f"{bench.cohort.path} has no test patient to compare models on.")
     names = chosen(models or (MODELS if bench.settings.terms else WITHOUT_TERMS), MODELS)
-    trained = {model: bench.train(model) for model in names}
+    trained = dict(zip(names, in_parts(names, bench.train), strict=True))
     # The report is about the first model, which the settings fix before any test score is seen.
     preferred = ("toobert", bench.settings.objective, *SWAP_METHODS)
     first = next((model for model in preferred if model in trained), None)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,16 @@ from torch import nn
 from ehrcommon.errors import UserError
 from toobert.baselines import linear, neural, trees
 from toobert.baselines.features import Features
-from toobert.fitting import Rivals, features_of
+from toobert.fitting import Fitted, Rivals, features_of
 from toobert.inputs.cohort import Cohort
 from toobert.inputs.vocabulary import Vocabulary
 from toobert.labels.folds import FoldLogits
 from toobert.labels.study import Study
-from toobert.progress import console
+from toobert.progress import console, in_parts, part
 from toobert.settings import Finetuning, Settings
 from toobert.terms.folds import find_terms
 from toobert.training.checkpoints import DamagedFile, checkpoint_path, load_tensors, save_tensors
-from toobert.training.finetuning import FoldResults, finetune, fit_folds
+from toobert.training.finetuning import FoldResults, Inputs, finetune, fit_folds
 from toobert.training.loop import Curve
 from toobert.training.pretraining import Pretrained, pretrain, untrained
 
@@ -44,6 +44,7 @@ MODELS = (*WITHOUT_TERMS, "terms", "toobert")
 # A network that starts from nothing needs a rate of its own: the paper's fine-tuning rate would starve it.
 LEARNING_RATES = (3e-3, 1e-2)
 FROM_NOTHING: dict[str, Any] = {"layer_decay": 1, "embedding_epsilon": 1e-3}
+Candidate = tuple[Pretrained, FoldResults, float | None]  # with its swap rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,10 @@ class Workbench:
         )
 
     def pretrained(self, objective: str, swap_rate: float | None) -> Pretrained:
-        start = self.pretrained("ccs", swap_rate) if objective == "rcs" and self.warm_start else None
+        start = None
+        if objective == "rcs" and self.warm_start:
+            with part(0.5):
+                start = self.pretrained("ccs", swap_rate)
         settings = self.settings.changed(objective=objective, pretraining={"swap_rate": swap_rate})
         return pretrain(self.cohort, settings, self.checkpoints, start)
 
@@ -89,34 +93,37 @@ class Workbench:
         if model == "terms":
             return Trained(find_terms(self.study, self._vocabulary).logits.test_scores)
         if model in PRETRAINED:
-            return Trained.of(model, *self._finetuned(model))
+            _, result, rate = self._finetuned(model)
+            return Trained.of(model, result, rate)
         if model != "toobert":
             return Trained.of(model, self._from_nothing(model))
-        result, rate = self._finetuned(self.settings.objective)
+        pretrained, result, rate = self._finetuned(self.settings.objective)
         rivals = Rivals.fit(self.study, self._vocabulary, self.settings)
-        return Trained.of(
-            model, replace(result, logits=rivals.blended_with(result.logits, self.settings)[1]), rate
-        )
+        blended = Fitted.of(self.study, self.settings, pretrained, result, rivals).logits["toobert"]
+        return Trained.of(model, replace(result, logits=blended), rate)
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
         return self.cohort.vocabulary.for_model(self.settings.model)
 
-    def _finetuned(self, objective: str) -> tuple[FoldResults, float | None]:
-        """At the best swap rate, which it also gives. The curves start with pretraining's."""
-        candidates = []
-        for rate in [None] if objective == "mlm" else self.swap_rates:
-            pretrained = self.pretrained(objective, rate)
+    def _finetuned(self, objective: str) -> Candidate:
+        """At the best swap rate. The curves start with pretraining's."""
+
+        def at(rate: float | None) -> Candidate:
+            with part(0.5):
+                pretrained = self.pretrained(objective, rate)
             result = finetune(self.study, pretrained, self.settings, self.checkpoints)
-            candidates.append((replace(result, curves=pretrained.curves + result.curves), rate))
-        return max(candidates, key=lambda candidate: candidate[0].logits.held_out_auc)
+            return pretrained, replace(result, curves=pretrained.curves + result.curves), rate
+
+        rates: Sequence[float | None] = [None] if objective == "mlm" else self.swap_rates
+        return max(in_parts(rates, at), key=lambda candidate: candidate[1].logits.held_out_auc)
 
     def _from_nothing(self, model: str) -> FoldResults:
         budget = self.settings.finetuning.model_dump(
             include={"epochs", "patience", "batch_size", "min_steps", "decay_steps", "fold_epochs", "hazards"}
         )
-        schedules = (Finetuning(**budget, learning_rate=rate, **FROM_NOTHING) for rate in LEARNING_RATES)
-        results = (self._fit(model, schedule) for schedule in schedules)
+        schedules = [Finetuning(**budget, learning_rate=rate, **FROM_NOTHING) for rate in LEARNING_RATES]
+        results = in_parts(schedules, partial(self._fit, model))
         return max(results, key=lambda result: result.logits.held_out_auc)
 
     def _fit(self, model: str, schedule: Finetuning) -> FoldResults:
@@ -127,7 +134,7 @@ class Workbench:
             model,
             lambda _: NEURAL[model](len(vocabulary), settings.model, self.study.background),
             self.study,
-            self.study.histories(vocabulary),
+            Inputs(self.study.histories(vocabulary)),
             schedule,
             settings,
             self.checkpoints,

@@ -28,6 +28,23 @@ def spans(firsts: Tensor, sizes: Tensor) -> Tensor:
     return shifts + torch.arange(len(shifts))
 
 
+def is_new(keys: Tensor) -> Tensor:
+    """Whether each differs from the one before it."""
+    return keys.diff(prepend=keys[:1] - 1) != 0
+
+
+def sorted_pairs(groups: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
+    """A key for each pair, ascending by group and then by code, and the stable order that sorts them so."""
+    if not len(codes):
+        return codes, codes
+    keys, bits = groups * (codes.max() + 1) + codes, len(codes).bit_length()
+    if int(keys.max()).bit_length() + bits > 63:
+        return keys.sort(stable=True)
+    # NumPy sorts plain numbers several times faster than either library finds their order.
+    packed = torch.from_numpy(np.sort((keys << bits | torch.arange(len(keys))).numpy()))
+    return packed >> bits, packed & 2**bits - 1
+
+
 @dataclass(frozen=True, eq=False)
 class Histories:
     """A cohort or one batch, always on the CPU. Visits run oldest first, and the codes of a visit ascend.
@@ -89,8 +106,11 @@ class Histories:
     @cached_property
     def distinct_codes(self) -> tuple[Tensor, Tensor, Tensor]:
         """Each pair of patient and code, in order, and for each of `codes` the place of its pair."""
-        keys, which = (self.code_patient << 32 | self.codes).unique(return_inverse=True)
-        return keys >> 32, keys & 0xFFFFFFFF, which
+        keys, order = sorted_pairs(self.code_patient, self.codes)
+        is_first = is_new(keys)
+        firsts = order[is_first]
+        which = torch.empty_like(order).scatter_(0, order, is_first.cumsum(0) - 1)
+        return self.code_patient[firsts], self.codes[firsts], which
 
     @cached_property
     def last_visit_of_codes(self) -> Tensor:
@@ -123,6 +143,10 @@ class Histories:
         counts = self._per_patient((sizes > 0).long())
         return self._with_visits(self.codes[kept], sizes[sizes > 0], counts, self.days_before[sizes > 0])
 
+    def without_codes(self, is_dropped: Tensor) -> "Histories":
+        """Drops some of the `distinct_codes` from every visit that holds them."""
+        return self.keep_codes(~is_dropped[self.distinct_codes[2]])
+
     def without_repeats(self) -> "Histories":
         """Each code stays only in the patient's latest visit that holds it."""
         return self.keep_codes(self.last_visit_of_codes[self.distinct_codes[2]] == self.code_visit)
@@ -133,8 +157,8 @@ class Histories:
 
     def with_codes(self, codes: Tensor) -> "Histories":
         """The same visits holding other codes, sorted so that no order inside a visit tells of a change."""
-        keys = (self.code_visit << 32 | codes).sort().values
-        return replace(self, codes=keys & 0xFFFFFFFF)
+        keys = np.sort((self.code_visit << 32 | codes).numpy())
+        return replace(self, codes=torch.from_numpy(keys) & 0xFFFFFFFF)
 
     def recent(self, limit: int) -> "Histories":
         """The latest whole visits that fit `limit` tokens. An oversized visit keeps its commonest codes."""

@@ -37,11 +37,11 @@ def patient_facts(histories: Histories) -> Tensor:
     return torch.column_stack([age, age.square(), is_unknown, histories.sex, visits.log1p() - 2, *durations])
 
 
-def code_facts(histories: Histories) -> Tensor:
+def code_facts(histories: Histories, with_time: bool = True) -> Tensor:
     """(distinct codes, `CODE_FACTS`): 1, the log of its visits, and how lately the last of them was."""
-    _, _, which = histories.distinct_codes
-    days, counts = histories.days_before[histories.last_visit_of_codes], which.bincount()
-    return torch.column_stack([torch.ones_like(days), counts.log(), fading(days, 90), fading(days, 2 * YEAR)])
+    days = histories.days_before[histories.last_visit_of_codes]
+    recency = (with_time * fading(days, half_life) for half_life in (90, 2 * YEAR))
+    return torch.column_stack([torch.ones_like(days), histories.distinct_codes[2].bincount().log(), *recency])
 
 
 def person_facts(histories: Histories) -> Tensor:

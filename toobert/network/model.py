@@ -29,6 +29,7 @@ from toobert.network.hazards import Hazards
 from toobert.network.kernels.attention import folded_attention, folded_output
 from toobert.network.kernels.dropout import Dropout
 from toobert.network.kernels.recurrent import BiGRU
+from toobert.network.key_codes import KeyCodes
 from toobert.settings import ModelSettings
 
 TRAINED_VISIT_NUMBERS = 256
@@ -39,8 +40,7 @@ SUMMARY_WIDTH = 64
 
 def with_parents(vectors: Tensor, lineage: Tensor) -> Tensor:
     """Each id's own vector plus its parents'."""
-    family = take(vectors, lineage).unflatten(0, lineage.shape)
-    return (family * send(lineage[:, :, None] != PAD, family)).sum(1)
+    return F.embedding_bag(send(lineage, vectors), vectors, mode="sum", padding_idx=PAD)
 
 
 class Embedding(nn.Module):
@@ -196,9 +196,7 @@ class Sums(nn.Module):
     def forward(self, summary: Tensor, histories: Histories) -> Tensor:
         code_vectors = with_parents(self.codes, self.lineage)
         patient, code, _ = histories.distinct_codes
-        weights, facts = code_facts(histories), patient_facts(histories)
-        if not self.reads_time:
-            weights, facts = weights * (torch.arange(CODE_FACTS) < 2), torch.zeros_like(facts)
+        weights, facts = code_facts(histories, self.reads_time), self.reads_time * patient_facts(histories)
         totals = torch.zeros(len(histories), CODE_FACTS).index_add_(0, patient, weights)
         # Sums grow with the root of their terms, and the mixer wants inputs of about unit size.
         weights = send(
@@ -233,6 +231,13 @@ class Reader(nn.Module):
             summary = self.reader(self.encoder.at_visits(lay_out(read)), read.visit_counts)
         return self.sums(summary, histories) if self.sums else summary
 
+    def reads_like(self, other: nn.Module) -> bool:
+        """Whether the two give the same summaries."""
+        theirs, parts = other.state_dict(), ("encoder.", "reader.", "sums.")
+        return all(
+            own.equal(theirs[name]) for name, own in self.state_dict().items() if name.startswith(parts)
+        )
+
 
 class Classifier(Reader):
     """With `intervals`, it gives the hazards of the outcome and of death in each."""
@@ -251,26 +256,32 @@ class Classifier(Reader):
         self.fact_weights = nn.Parameter(torch.zeros(len(PATIENT_FACTS))) if settings.time else None
         self.probe = nn.Linear(SUMMARY_WIDTH, 1) if settings.sums else None
         self.hazards = Hazards(self.summary_width + CLASSIFIER_HIDDEN, intervals) if intervals else None
+        count = settings.key_codes
+        self.key_codes = KeyCodes(len(vocabulary.names), count, settings.time) if count else None
 
     def start_at_prevalence(self, share: float) -> None:
         """Otherwise the first steps teach it to the encoder, which then gives every input one output."""
         nn.init.constant_(self.output.bias, 0 if self.hazards else math.log(share / (1 - share)))
 
-    def outputs(self, histories: Histories) -> Tensor:
+    def outputs(self, histories: Histories, summary: Tensor | None = None) -> Tensor:
         """Log odds or, with intervals, log hazards as `Hazards` gives them."""
-        summary, (direct, hidden) = self.summarise(histories), self.background(histories)
+        histories = histories.recent(self.settings.tokens_read)
+        summary = self.summarise(histories) if summary is None else summary
+        direct, hidden = self.background(histories)
         hidden = F.relu(self.head(summary) + hidden)
         logits = self.output(hidden).flatten() + direct
         if self.probe:
             logits = logits + self.probe(summary).flatten()
+        if self.key_codes:
+            logits = logits + self.key_codes(histories)
         if self.fact_weights is not None:
-            facts = patient_facts(histories.recent(self.settings.tokens_read)).to(self.fact_weights.dtype)
+            facts = patient_facts(histories).to(self.fact_weights.dtype)
             logits = logits + send(facts, logits) @ self.fact_weights
         return self.hazards(logits, torch.cat([summary, hidden], dim=1)) if self.hazards else logits
 
-    def forward(self, histories: Histories) -> Tensor:
+    def forward(self, histories: Histories, summary: Tensor | None = None) -> Tensor:
         """The log odds of the outcome, by the longest horizon if there is one."""
-        outputs = self.outputs(histories)
+        outputs = self.outputs(histories, summary)
         return Hazards.risks(outputs)[:, -1].logit(1e-7) if self.hazards else outputs
 
 

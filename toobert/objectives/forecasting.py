@@ -2,11 +2,15 @@
 
 Each token has a hazard that is constant within each of a few spans of time. A token that the history holds
 has a hazard of its own kind, since coming back is not like coming for the first time.
+
+Far more patients have a disease than come down with it. So the vectors for first records also learn to name
+the codes that were hidden from a history.
 """
 
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from toobert.devices import send, take
@@ -37,6 +41,13 @@ class Seen(NamedTuple):
         row, code, _ = histories.distinct_codes
         return cls(*(column[code < tokens] for column in (row, code, code_facts(histories))))
 
+    def places_of(self, futures: Futures) -> Tensor:
+        """Where each event's code stands here, or -1 if it is a first record."""
+        keys = F.pad(self.row << 32 | self.code, (0, 1), value=2**62)
+        wanted = futures.row << 32 | futures.code
+        places = torch.searchsorted(keys, wanted)
+        return places.masked_fill_(keys[places] != wanted, -1)
+
 
 def days_in_spans(days: Tensor) -> Tensor:
     """(rows, `SPANS`): how much of the first so many days lies in each span."""
@@ -60,11 +71,13 @@ def span_losses(expected: Tensor, event_span: Tensor) -> Tensor:
 
 class ForecastHead(nn.Module):
     first_rates: Tensor
+    log_holders: Tensor
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.lineage = vocabulary.lineage[: len(vocabulary)]
         self.register_buffer("first_rates", torch.full((len(vocabulary), SPANS), UNLEARNED))
+        self.register_buffer("log_holders", torch.zeros(len(vocabulary)), persistent=False)
         # For each id: vectors for a first record and for a return, and what its own past adds to a return.
         self.parts = SUMMARY_WIDTH, SUMMARY_WIDTH, SPANS, CODE_FACTS
         self.codes = nn.Parameter(torch.zeros(len(vocabulary.names), sum(self.parts)))
@@ -77,9 +90,10 @@ class ForecastHead(nn.Module):
     def start_at_rates(self, seen: Seen, futures: Futures) -> None:
         """The mean daily rates of first records. A token with few events borrows the spans' common shape."""
         tokens, days = len(self.first_rates), days_in_spans(futures.followed).sum(0) + 1
-        is_first = ~torch.isin(futures.row * tokens + futures.code, seen.row * tokens + seen.code)
+        is_first = seen.places_of(futures) < 0
         cells = (futures.code * (SPANS + 1) + span_of(futures.days))[is_first]
         counts = cells.bincount(minlength=tokens * (SPANS + 1)).view(tokens, -1)[:, :SPANS]
+        self.log_holders.copy_((seen.code.bincount(minlength=tokens) + 0.1).log())
         shape = (counts.sum(0) + days / days.sum()) / (counts.sum() + 1)
         shares = (counts + 20 * shape) / (counts.sum(1, keepdim=True) + 20)
         self.first_rates.copy_(((counts.sum(1, keepdim=True) + 0.2) * shares / days).log())
@@ -92,26 +106,29 @@ class ForecastHead(nn.Module):
         rates[seen.row[place >= 0], place[place >= 0]] = returns[place >= 0]
         return rates
 
-    def forward(self, summaries: Tensor, seen: Seen, futures: Futures) -> Tensor:
-        """The sum of the losses over moments and tokens."""
+    def forward(
+        self, summaries: Tensor, seen: Seen, futures: Futures, is_hidden: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Two sums of losses: over moments and tokens, and over the `seen` codes that were hidden."""
         with torch.autocast(summaries.device.type, enabled=False):
             first, pace, base, returns = self._terms(summaries.to(self.codes.dtype), seen)
             days = send(days_in_spans(futures.followed).to(first.dtype), first)
-            event_span = torch.full(first.shape, SPANS)
-            event_span[futures.row, futures.code] = span_of(futures.days)
-            losses = span_losses(
-                _rates(returns) * take(days, seen.row), send(event_span[seen.row, seen.code], first)
-            )
-            # Nearly every token is neither in the history nor to come, and their losses are one product.
-            is_absent = torch.ones(first.shape, dtype=torch.bool)
-            is_absent[seen.row, seen.code] = False
-            is_first = is_absent[futures.row, futures.code]
+            places, spans = seen.places_of(futures), span_of(futures.days)
+            is_first, return_spans = places < 0, torch.full_like(seen.row, SPANS)
+            return_spans[places[~is_first]] = spans[~is_first]
+            losses = span_losses(_rates(returns) * take(days, seen.row), send(return_spans, first))
+
             row, code = futures.row[is_first], futures.code[is_first]
-            is_absent[row, code] = False
-            absent = (_rates(first) * send(is_absent, first) * ((_rates(pace) * days) @ base.exp().T)).sum()
-            own = take(first.view(-1, 1), row * len(base) + code) + take(pace, row) + take(base, code)
-            firsts = span_losses(_rates(own) * take(days, row), send(event_span[row, code], first))
-            return absent + firsts.sum() + RETURN_WEIGHT * losses.sum()
+            held, coming = seen.row * len(base) + seen.code, row * len(base) + code
+            own = take(first.view(-1, 1), coming) + take(pace, row) + take(base, code)
+            firsts = span_losses(_rates(own) * take(days, row), send(spans[is_first], first))
+            # Nearly every token is neither in the history nor to come, and their losses are one product.
+            absent = (_rates(_without(first, torch.cat([held, coming]))) @ base.exp()) * _rates(pace) * days
+            forecast = absent.sum() + firsts.sum() + RETURN_WEIGHT * losses.sum()
+            if is_hidden is None:
+                return forecast, torch.zeros_like(forecast)
+            chances = _without(first + self.log_holders, held[~is_hidden]).log_softmax(1)
+            return forecast, -take(chances.view(-1, 1), held[is_hidden]).sum()
 
     def _terms(self, summaries: Tensor, seen: Seen) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """A first record's log rate is the sum of (rows, tokens), (rows, spans) and (tokens, spans)."""
@@ -123,6 +140,10 @@ class ForecastHead(nn.Module):
         returns = returns + (facts * take(past, seen.code)).sum(1, keepdim=True) + self.past(facts)
         # Most codes that return do so within a few years, however rare they are.
         return summaries @ new.T, pace, base, returns + take(return_pace, seen.row) - 7
+
+
+def _without(logs: Tensor, cells: Tensor) -> Tensor:
+    return logs.flatten().index_fill(0, send(cells, logs), -torch.inf).view_as(logs)
 
 
 def _rates(logs: Tensor) -> Tensor:

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from toobert.inputs.histories import PAD, Histories, places, starts
 
-# Pairs among the commonest codes stand in a square table. Of the rest, only those that occur are kept.
+# Only pairs among the commonest codes are counted. Rarer codes meet too seldom to show an order.
 TABLE_CODES = 4096
-PAIRS_AT_ONCE = 2**23
+PAIRS_AT_ONCE = 2**22
 
 
 class VisitSets(NamedTuple):
@@ -23,11 +23,11 @@ class VisitSets(NamedTuple):
     @classmethod
     def of(cls, histories: Histories) -> "VisitSets":
         patient = histories.code_patient
-        keys, key_place = (patient << 32 | histories.codes).unique(return_inverse=True)
-        counts = torch.bincount(keys >> 32, minlength=len(histories))
-        distinct = keys.new_full((len(histories), int(counts.max())), PAD)
-        distinct[keys >> 32, places(counts)] = keys & 0xFFFFFFFF
-        local = key_place - starts(counts)[patient]
+        owner, code, which = histories.distinct_codes
+        counts = torch.bincount(owner, minlength=len(histories))
+        distinct = code.new_full((len(histories), int(counts.max())), PAD)
+        distinct[owner, places(counts)] = code
+        local = which - starts(counts)[patient]
         shape = len(histories), int(histories.visit_counts.max()), distinct.shape[1]
         holds = torch.zeros(shape)
         holds[patient, histories.visit_number[histories.code_visit], local] = 1
@@ -39,42 +39,24 @@ class OrderStatistics:
     """D[a, b] = max(0, C[a, b] - C[b, a]), where C counts how often a stands in an earlier visit than b."""
 
     table: Tensor
-    rare_pairs: Tensor  # ascending a << 32 | b
-    rare_values: Tensor
 
     @classmethod
     def count(cls, histories: Histories, vocabulary_size: int) -> "OrderStatistics":
         side = min(vocabulary_size, TABLE_CODES)
-        table = torch.zeros(side * side, dtype=torch.float64)
-        # The last key, which is no pair, lets every search end on an entry.
-        pairs, values = [torch.tensor([2**62])], [table.new_zeros(1)]
-        for rows in _chunks(histories, vocabulary_size):
+        table = torch.zeros(side, side, dtype=torch.int64)
+        if side < vocabulary_size:
+            histories = histories.keep_codes(histories.codes < side)
+        for rows in _chunks(histories, side):
             distinct, holds, _ = VisitSets.of(histories.select(rows))
-            before = ((holds.cumsum(1) - holds).mT @ holds).double()  # (patients, distinct, distinct)
-            table.index_add_(0, _cells(distinct, side).flatten(), before.flatten())
-            if side < vocabulary_size:
-                rare = _has_rare_code(distinct, side) & (before > 0)
-                pairs.append(_keys(distinct)[rare])
-                values.append(before[rare])
-                if sum(map(len, pairs[1:])) > max(len(pairs[0]), PAIRS_AT_ONCE):
-                    pairs, values = ([total] for total in _totals(pairs, values))
-
-        square = table.view(side, side)
-        square[PAD] = square[:, PAD] = 0
-        keys, counts = _totals(pairs, values)
-        reversed_keys = (keys & 0xFFFFFFFF) << 32 | keys >> 32
-        excess = (counts - _look_up(keys, counts, reversed_keys)).float()
-        kept = (excess > 0) | (keys == keys[-1])
-        return cls((square - square.T).clamp(min=0).float(), keys[kept], excess[kept])
+            before = ((holds.cumsum(1) - holds).mT @ holds).long()  # (patients, distinct, distinct)
+            table.view(-1).index_add_(0, _cells(distinct, side).flatten(), before.flatten())
+        counts = table.float()
+        del table
+        return cls((counts - counts.T).clamp_(min=0))
 
     def among(self, codes: Tensor) -> Tensor:
         """D for every pair of each row's (patients, distinct) codes: (patients, distinct, distinct)."""
-        side = len(self.table)
-        weights = self.table.take(_cells(codes, side))
-        if codes.max() >= side:
-            rare = _has_rare_code(codes, side)
-            weights[rare] = _look_up(self.rare_pairs, self.rare_values, _keys(codes)[rare])
-        return weights
+        return self.table.take(_cells(codes, len(self.table)))
 
 
 def _chunks(histories: Histories, vocabulary_size: int) -> tuple[Tensor, ...]:
@@ -90,21 +72,3 @@ def _cells(codes: Tensor, side: int) -> Tensor:
     """Places in the flat table. A code beyond it goes to the row or column of padding."""
     codes = codes.masked_fill(codes >= side, PAD)
     return codes[:, :, None] * side + codes[:, None, :]
-
-
-def _has_rare_code(codes: Tensor, side: int) -> Tensor:
-    return (codes >= side)[:, :, None] | (codes >= side)[:, None, :]
-
-
-def _keys(codes: Tensor) -> Tensor:
-    return codes[:, :, None] << 32 | codes[:, None, :]
-
-
-def _totals(keys: list[Tensor], values: list[Tensor]) -> tuple[Tensor, Tensor]:
-    distinct, place = torch.cat(keys).unique(return_inverse=True)
-    return distinct, values[0].new_zeros(len(distinct)).index_add_(0, place, torch.cat(values))
-
-
-def _look_up(keys: Tensor, values: Tensor, wanted: Tensor) -> Tensor:
-    place = torch.searchsorted(keys, wanted)
-    return values[place] * (keys[place] == wanted)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from toobert.inputs.histories import Histories
@@ -17,12 +18,13 @@ Cut = tuple[Histories, Futures]
 
 
 class Losses(NamedTuple):
-    """Means over masked codes, over the rows that could be swapped, and over moments."""
+    """Means over masked codes, over the rows that could be swapped, and the last two over moments."""
 
     mlm_loss: Tensor
     order_loss: Tensor
     order_accuracy: Tensor
     forecast_loss: Tensor
+    hidden_loss: Tensor
 
 
 class Pretrainer(Reader):
@@ -40,10 +42,12 @@ class Pretrainer(Reader):
         mlm = self.code_head.loss(self.encoder, masked) if masked else none
         order, accuracy = self.order(self.encoder, swapped) if swapped else (none, none)
         if not (cut and self.forecast):
-            return Losses(mlm, order, accuracy, none)
+            return Losses(mlm, order, accuracy, none, none)
         histories, futures = cut
         seen = Seen.of(histories, self.code_head.out_features)
-        forecast = self.forecast(
-            self.summarise(histories.thinned(self.settings.code_dropout * self.training)), seen, futures
-        ) / len(histories)
-        return Losses(mlm, order, accuracy, forecast)
+        is_hidden = None
+        if self.training and self.settings.code_dropout:
+            is_hidden = torch.rand(len(seen.code)) < self.settings.code_dropout
+            histories = histories.without_codes(is_hidden)
+        forecast, hidden = self.forecast(self.summarise(histories), seen, futures, is_hidden)
+        return Losses(mlm, order, accuracy, forecast / len(histories), hidden / len(histories))

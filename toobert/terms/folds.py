@@ -11,8 +11,8 @@ from toobert.labels.folds import FoldLogits
 from toobert.labels.study import Study
 from toobert.settings import MAX_TOKENS
 from toobert.terms.formula import Term, log_odds_of
+from toobert.terms.predictors import Predictors
 from toobert.terms.search import search
-from toobert.terms.sightings import Sightings
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,21 +23,21 @@ class FoldTerms:
 
 
 def find_terms(study: Study, vocabulary: Vocabulary) -> FoldTerms:
-    sightings = Sightings.of(study.histories(vocabulary).recent(MAX_TOKENS), vocabulary)
+    predictors = Predictors.of(study.histories(vocabulary).recent(MAX_TOKENS), vocabulary)
     formulas = [
         search(
-            sightings.select(rows), vocabulary, study.labels[rows], study.weights[rows], study.patient[rows]
+            predictors.select(rows), vocabulary, study.labels[rows], study.weights[rows], study.patient[rows]
         )
         for rows in map(study.training, study.folds)
     ]
-    logits = log_odds_of(formulas, sightings, vocabulary)
+    logits = log_odds_of(formulas, predictors, vocabulary)
     held_out = [own[study.held_out(fold)] for fold, own in zip(study.folds, logits, strict=True)]
-    agreed = _agreed(formulas, study, sightings, vocabulary)
+    agreed = _agreed(formulas, study, predictors, vocabulary)
     return FoldTerms(formulas, FoldLogits(study, held_out, logits[:, study.test]), agreed)
 
 
 def _agreed(
-    formulas: list[list[Term]], study: Study, sightings: Sightings, vocabulary: Vocabulary
+    formulas: list[list[Term]], study: Study, predictors: Predictors, vocabulary: Vocabulary
 ) -> list[dict[str, Any]]:
     """The terms about codes that most folds chose, with the number of patients that each touches."""
     weights: dict[Term, list[float]] = {}
@@ -50,7 +50,7 @@ def _agreed(
             "descriptions": [vocabulary.descriptions[vocabulary.ids[code]] for code in term.codes],
             "folds": len(found),
             "weight": round(float(np.mean(found)), 2),
-            "patients": study.people(study.is_learned_from & (term.values(sightings, vocabulary) != 0)),
+            "patients": study.people(study.is_learned_from & (term.values(predictors, vocabulary) != 0)),
         }
         for term, found in weights.items()
         if term.codes and 2 * len(found) > len(formulas)

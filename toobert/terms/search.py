@@ -6,36 +6,41 @@ from itertools import compress
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit
-from scipy.stats import chi2
 from sklearn.linear_model import LogisticRegression
 
 from toobert.inputs.histories import FIRST_CODE
 from toobert.inputs.timing import PATIENT_FACTS
 from toobert.inputs.vocabulary import Vocabulary
+from toobert.labels.screening import RIDGE, hurdle, screened
+from toobert.spare_cores import stop_if_unwanted
 from toobert.terms.formula import Term
-from toobert.terms.sightings import CODE_KINDS, Sightings, order_of
+from toobert.terms.predictors import CODE_KINDS, Predictors, order_of
 
 PAIRED_CODES = 256
 SHORTLIST = 32
 MOST_TERMS = 100
-RIDGE = 1.0
 
 
 def search(
-    sightings: Sightings, vocabulary: Vocabulary, labels: np.ndarray, weights: np.ndarray, patient: np.ndarray
+    predictors: Predictors,
+    vocabulary: Vocabulary,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    patient: np.ndarray,
 ) -> list[Term]:
     """Screening every candidate is the slow part, so one screening serves until its shortlist is used up."""
-    candidates = _Candidates(sightings, vocabulary)
-    is_read = np.count_nonzero(sightings.facts, axis=0) > 0
+    candidates = _Candidates(predictors, vocabulary)
+    is_read = np.count_nonzero(predictors.facts, axis=0) > 0
     is_read[: len(PATIENT_FACTS)] = True
-    terms = [Term(kind) for kind in compress(sightings.fact_names, is_read)]
+    terms = [Term(kind) for kind in compress(predictors.fact_names, is_read)]
     most_terms = MOST_TERMS + is_read[len(PATIENT_FACTS) :].sum()
-    fit = _Fit.of(sightings.facts.compress(is_read, axis=1), labels, weights / weights.mean())
+    fit = _Fit.of(predictors.facts.compress(is_read, axis=1), labels, weights / weights.mean())
     gained = True
     while gained:
         gained, (shortlist, hurdles) = False, candidates.screen(fit)
-        columns = np.column_stack([term.values(sightings, vocabulary) for term in shortlist])
+        columns = np.column_stack([term.values(predictors, vocabulary) for term in shortlist])
         while len(terms) < most_terms and (margins := fit.statistics(columns, patient) - hurdles).max() > 0:
+            stop_if_unwanted()
             best = margins.argmax()
             terms.append(shortlist[best])
             fit, hurdles[best], gained = fit.with_column(columns[:, best]), np.inf, True
@@ -85,17 +90,17 @@ class _Fit:
 
 
 class _Candidates:
-    def __init__(self, sightings: Sightings, vocabulary: Vocabulary) -> None:
-        self.sightings, self.names = sightings, vocabulary.names
-        patients = sightings.last_visit.count_nonzero(axis=0)
+    def __init__(self, predictors: Predictors, vocabulary: Vocabulary) -> None:
+        self.predictors, self.names = predictors, vocabulary.names
+        patients = predictors.last_visit.count_nonzero(axis=0)
         self.paired = (
             FIRST_CODE + np.argsort(-patients[FIRST_CODE : len(vocabulary)], kind="stable")[:PAIRED_CODES]
         )
-        self.last_visits = sightings.last_visit[:, self.paired].astype(np.int16).toarray(order="C")
+        self.last_visits = predictors.last_visit[:, self.paired].astype(np.int16).toarray(order="C")
         self.pairs = np.tril_indices(len(self.paired), -1)
-        # Of so many candidates that say nothing, one is expected to clear this hurdle.
         self.code_hurdle, self.pair_hurdle = (
-            chi2.isf(1 / max(count, 20), 1) for count in (np.count_nonzero(patients), len(self.pairs[0]))
+            hurdle(int(np.count_nonzero(patients))),
+            hurdle(len(self.pairs[0])),
         )
 
     def screen(self, fit: _Fit) -> tuple[list[Term], np.ndarray]:
@@ -103,9 +108,8 @@ class _Candidates:
         residuals, variances = fit.residuals.astype(np.float32), fit.variances.astype(np.float32)
         terms = []
         for kind in CODE_KINDS:
-            table = self.sightings.by_kind[kind]
-            spread = variances @ table.power(2) - (variances @ table) ** 2 / variances.sum()
-            terms += [Term(kind, (self.names[code],)) for code in _best(residuals @ table, spread)]
+            statistics = screened(self.predictors.by_kind[kind], residuals, variances)
+            terms += [Term(kind, (self.names[code],)) for code in _best(statistics)]
         hurdles = [self.code_hurdle] * len(terms)
 
         sums = np.zeros((2, len(self.paired), len(self.paired)))
@@ -114,7 +118,7 @@ class _Candidates:
             order = order_of(visits[rows, None], self.last_visits[rows, :rarer]).astype(np.float32)
             sums[:, rarer, :rarer] = residuals[rows] @ order, variances[rows] @ abs(order)
         totals, spread = sums[:, *self.pairs]
-        for pair in _best(totals, spread):
+        for pair in _best(totals**2 / (spread + RIDGE)):
             codes = tuple(self.names[self.paired[side[pair]]] for side in self.pairs)
             # Name the order that raises the odds.
             terms.append(Term("order", codes if totals[pair] > 0 else codes[::-1]))
@@ -122,5 +126,5 @@ class _Candidates:
         return terms, np.array(hurdles)
 
 
-def _best(totals: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    return np.argsort(-(totals**2) / (spread + RIDGE), kind="stable")[:SHORTLIST]
+def _best(statistics: np.ndarray) -> np.ndarray:
+    return np.argsort(-statistics, kind="stable")[:SHORTLIST]

@@ -14,13 +14,12 @@ from torch.nn.parallel import DistributedDataParallel
 from ehrcommon.errors import UserError
 from toobert.devices import mixed_precision, rank_and_processes, seeded
 from toobert.inputs.histories import batches_by_length
-from toobert.network.model import layers_from_top
-from toobert.progress import console, describe, progress_bar
+from toobert.progress import console, part, reach
 from toobert.settings import Schedule
 from toobert.training.checkpoints import DamagedFile, load_tensors, prefixed, save_tensors, under
+from toobert.training.optimiser import Optimiser
 
 WARM_UP_SHARE = 0.05
-MAX_GRADIENT_NORM = 1.0
 SMALLEST_BATCH = 8
 
 Curve = list[dict[str, Any]]
@@ -38,15 +37,17 @@ class Job:
     measure: Callable[[nn.Module], dict[str, float | None]] | None  # gives `held_out_loss` at least
     schedule: Schedule
     seed: tuple[int, ...]
+    rate_share: float = 1.0  # for the weights that have a good start
 
 
+@part()
 def fit(network: nn.Module, job: Job, checkpoint: Path) -> Curve:
     """Leaves `network` with its best epoch's weights, or the last one's if nothing is held out.
 
     An epoch's random numbers follow from its number, so a resumed job equals an unbroken one.
     """
     rank, processes = rank_and_processes()
-    optimiser = make_optimiser(network, job.schedule)
+    optimiser = Optimiser(network, job.schedule, job.rate_share)
     curve, best = _resume(checkpoint, network, optimiser)
     if curve:
         console.print(f"{job.title}: resuming after epoch {len(curve)}")
@@ -55,7 +56,8 @@ def fit(network: nn.Module, job: Job, checkpoint: Path) -> Curve:
 
     while not _is_finished(curve, job.schedule):
         epoch = len(curve) + 1
-        with seeded(*job.seed, epoch, rank):
+        reach(len(curve) / job.schedule.epochs)
+        with seeded(*job.seed, epoch, rank), part(1 / job.schedule.epochs, job.title):
             measures = {"epoch": epoch, "training_loss": train_epoch(trained, optimiser, job, epoch)}
         curve.append(measures | _measure(network, job))
         if best_epoch(curve)["epoch"] == epoch:
@@ -63,7 +65,6 @@ def fit(network: nn.Module, job: Job, checkpoint: Path) -> Curve:
         if rank == 0:
             state = {} if _is_finished(curve, job.schedule) else _state(network, optimiser)
             save_tensors(checkpoint, prefixed("best", best) | state, curve)
-        console.print(f"{job.title}, epoch {epoch}: {describe(curve[-1])}")
 
     network.load_state_dict(best)
     network.eval()
@@ -74,22 +75,7 @@ def best_epoch(curve: Curve) -> dict[str, Any]:
     return min(curve, key=lambda epoch: epoch.get("held_out_loss", -epoch["epoch"]))
 
 
-def make_optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Adam:
-    groups = [
-        {"params": layer, "peak_rate": schedule.learning_rate * schedule.layer_decay**depth}
-        for depth, layer in enumerate(layers_from_top(network))
-    ]
-    if len(groups) > 1:
-        groups[-1]["eps"] = schedule.embedding_epsilon
-    return torch.optim.Adam(
-        groups,
-        weight_decay=schedule.weight_decay,
-        decoupled_weight_decay=schedule.decoupled_weight_decay,
-        fused=True,
-    )
-
-
-def train_epoch(network: nn.Module, optimiser: torch.optim.Optimizer, job: Job, epoch: int) -> float:
+def train_epoch(network: nn.Module, optimiser: Optimiser, job: Job, epoch: int) -> float:
     lengths, loss_of = job.rows()
     steps = _steps_an_epoch(len(lengths), job.schedule)
     batches = batches_by_length(lengths, steps, shuffle=True)
@@ -97,20 +83,14 @@ def train_epoch(network: nn.Module, optimiser: torch.optim.Optimizer, job: Job, 
     total = torch.zeros((), device=device)
     decay = job.schedule.weight_decay * min(1, (job.schedule.decay_steps or steps) / steps)
     network.train()
-    with progress_bar() as bar:
-        description = f"{job.title}, epoch {epoch} of at most {job.schedule.epochs}"
-        for step, rows in enumerate(bar.track(batches, description=description), (epoch - 1) * steps):
-            done = (step + 0.5) / (steps * job.schedule.epochs)
-            for group in optimiser.param_groups:
-                group["lr"] = group["peak_rate"] * (_annealing(done) if job.schedule.anneal else 1)
-                group["weight_decay"] = decay
-            with mixed_precision(device):
-                loss = loss_of(network, rows)
-            optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM, foreach=True)
-            optimiser.step()
-            total += loss.detach()
+    for step, rows in enumerate(batches):
+        with mixed_precision(device):
+            loss = loss_of(network, rows)
+        loss.backward()
+        done = (epoch - 1 + (step + 0.5) / steps) / job.schedule.epochs
+        optimiser.step(_annealing(done) if job.schedule.anneal else 1, decay)
+        total += loss.detach()
+        reach((step + 1) / steps)
     if not total.isfinite():
         raise UserError(f"{job.title} diverged in epoch {epoch}. Lower the learning rate.")
     return total.item() / steps
@@ -145,16 +125,14 @@ def _measure(network: nn.Module, job: Job) -> dict[str, Any]:
     return shared[0]
 
 
-def _state(network: nn.Module, optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
+def _state(network: nn.Module, optimiser: Optimiser) -> dict[str, Tensor]:
     tensors = prefixed("last", network.state_dict())
     for name, weight in network.named_parameters():
         tensors |= prefixed(f"optimiser/{name}", optimiser.state.get(weight, {}))
     return tensors
 
 
-def _resume(
-    path: Path, network: nn.Module, optimiser: torch.optim.Optimizer
-) -> tuple[Curve, dict[str, Tensor]]:
+def _resume(path: Path, network: nn.Module, optimiser: Optimiser) -> tuple[Curve, dict[str, Tensor]]:
     if not path.exists():
         return [], {}
     try:

@@ -17,7 +17,7 @@ from toobert.inputs.vocabulary import Vocabulary
 from toobert.objectives.masking import Masked, mask_codes
 from toobert.objectives.pretrainer import Cut, Losses, Pretrainer
 from toobert.objectives.swaps import Swapped, Swapper
-from toobert.progress import console
+from toobert.progress import console, part
 from toobert.settings import MAX_TOKENS, Pretraining, Settings
 from toobert.training.checkpoints import checkpoint_path
 from toobert.training.loop import Curve, Job, Rows, best_epoch, fit
@@ -29,8 +29,8 @@ LIMIT_QUANTILE = 0.7
 LONGEST_FOR_CODE_SWAPS = 512
 # A tenth of the patients, unless that is too few to judge by, or more than it takes.
 MIN_MONITORED, MAX_MONITORED = 20, 10_000
-# Beside forecasting, one history in so many is also masked and swapped.
-MOMENTS_A_WINDOW = 8
+# Beside forecasting, this share of the batches also masks and swaps one history in so many.
+MASKING_SHARE, MOMENTS_A_WINDOW = 0.5, 8
 NO_FOLLOW_UP = (
     "Pretraining goes without forecasting: too few of the cohort's patients are followed to a known end. "
     "If the source does not say when it ends, build the cohort with --follow-up-end."
@@ -84,6 +84,7 @@ def untrained(vocabulary: Vocabulary, settings: Settings) -> Pretrained:
         )
 
 
+@part(title="Reading the records")
 def pretrain(cohort: Cohort, settings: Settings, work: Path, start: Pretrained | None = None) -> Pretrained:
     """Checkpoints go to `work`: a job that was finished there is loaded, and one that was killed goes on."""
     device, histories = choose_device(settings.device), cohort.pretraining()
@@ -143,12 +144,8 @@ def pretraining_job(
     ordered = histories if survey else histories.select(training)
     swapper = Swapper.for_objective(objective, schedule.swap_rate, ordered, tokens)
     examples = Examples(limit, tokens, swapper)
-    console.print(
-        f"Pretraining ({objective}{', forecasting' * bool(survey)}) on {len(training):,} patients, "
-        f"{len(monitored):,} held out, at most {limit} tokens at a time"
-    )
 
-    def batches_of(patients: Tensor) -> tuple[Tensor, Callable[[Tensor], Batch]]:
+    def batches_of(patients: Tensor, masking_share: float) -> tuple[Tensor, Callable[[Tensor], Batch]]:
         """The rows' lengths, and the examples of any of them."""
         if not survey:
             own = histories.select(patients)
@@ -158,7 +155,7 @@ def pretraining_job(
         def batch(rows: Tensor) -> Batch:
             cut = records.cut(moments.select(rows))
             some = cut[0].visit_counts.nonzero().flatten()[::MOMENTS_A_WINDOW]
-            if not (len(some) and (schedule.mlm_weight or swapper)):
+            if not (len(some) and (schedule.mlm_weight or swapper) and torch.rand(()) < masking_share):
                 return None, None, cut
             return *examples.draw(cut[0].select(some)), cut
 
@@ -168,23 +165,28 @@ def pretraining_job(
         order = losses.order_loss
         if schedule.rescale_order:
             order = order * (losses.mlm_loss / order.clamp(min=1e-8)).detach()
-        forecast = losses.forecast_loss / (survey.events_a_moment if survey else 1)
+        forecast = losses.forecast_loss + schedule.hidden_weight * losses.hidden_loss
         return (
             schedule.mlm_weight * losses.mlm_loss
             + schedule.order_weight * order
-            + schedule.forecast_weight * forecast
+            + schedule.forecast_weight * forecast / (survey.events_a_moment if survey else 1)
         )
 
     def epoch() -> Rows:
-        lengths, batch = batches_of(own_share(training))
+        lengths, batch = batches_of(own_share(training), MASKING_SHARE)
         return Rows(lengths, lambda network, rows: weighted(network(*batch(rows))))
 
     def measure(network: nn.Module) -> dict[str, float | None]:
-        (sums, counts), (lengths, batch) = torch.zeros(2, 4, dtype=torch.float64), batches_of(monitored)
+        (sums, counts), (lengths, batch) = (
+            torch.zeros(2, len(Losses._fields), dtype=torch.float64),
+            batches_of(monitored, 1),
+        )
         for rows in batches_by_length(lengths, len(lengths) // 256 + 1, shuffle=False):
             masked, swapped, cut = batch(rows)
             ordered = len(swapped.labels) if swapped else 0
-            sizes = torch.tensor([len(masked.targets) if masked else 0, ordered, ordered, len(rows)])
+            sizes = torch.tensor(
+                [len(masked.targets) if masked else 0, ordered, ordered, len(rows), len(rows)]
+            )
             sums += torch.stack(network(masked, swapped, cut)).cpu() * sizes
             counts += sizes
         means = Losses(*(sums / counts.clamp(min=1)))

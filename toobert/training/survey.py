@@ -30,8 +30,11 @@ class Survey:
             return None
         histories, futures = records.cut(moments)
         seen, count = Seen.of(histories, tokens), len(histories)
-        is_return = torch.isin(futures.row * tokens + futures.code, seen.row * tokens + seen.code)
-        events = torch.where(is_return, RETURN_WEIGHT, 1.0)[futures.days <= EDGES[-1]].sum().item()
+        events = (
+            torch.where(seen.places_of(futures) >= 0, RETURN_WEIGHT, 1.0)[futures.days <= EDGES[-1]]
+            .sum()
+            .item()
+        )
         return cls(records, seen, futures, count / drawn, events / count) if events else None
 
     def moments(self, patients: Tensor) -> Moments:

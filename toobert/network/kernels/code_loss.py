@@ -13,10 +13,18 @@ FEWEST_ROWS = 64
 
 def code_loss(head: nn.Linear, vectors: Tensor, targets: Tensor) -> Tensor:
     """`F.cross_entropy(head(vectors), targets)`, in half the time on a CPU."""
-    if vectors.is_cuda or not torch.is_grad_enabled():
+    if vectors.is_cuda:
         return F.cross_entropy(head(vectors), targets)
+    if not torch.is_grad_enabled():
+        pieces = zip(*(own.split(_rows_at_once(head.weight)) for own in (vectors, targets)), strict=True)
+        losses = [F.cross_entropy(head(piece), wanted, reduction="sum") for piece, wanted in pieces]
+        return torch.stack(losses).sum() / len(targets)
     weight = torch.cat([head.weight, head.bias[:, None]], dim=1)
     return _InPieces.apply(F.pad(vectors, (0, 1), value=1), weight, targets) / len(targets)
+
+
+def _rows_at_once(weight: Tensor) -> int:
+    return max(LOGITS_AT_ONCE // len(weight), FEWEST_ROWS)
 
 
 class _InPieces(torch.autograd.Function):
@@ -24,7 +32,7 @@ class _InPieces(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, vectors: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
-        rows, transposed = max(LOGITS_AT_ONCE // len(weight), FEWEST_ROWS), weight.T.contiguous()
+        rows, transposed = _rows_at_once(weight), weight.T.contiguous()
         weight_gradient, vector_gradients, chances = torch.zeros_like(weight), [], []
         for piece, wanted in zip(vectors.split(rows), targets[:, None].split(rows), strict=True):
             errors = (piece @ transposed).softmax(1)
