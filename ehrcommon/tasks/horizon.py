@@ -23,9 +23,18 @@ INDEX_RULES = ("index_date", "index_age", "index_visit", "index_event", "index_t
 
 
 class IndexTable(Strict):
-    file: Path = Field(examples=["index_dates.csv"])
-    columns: dict[Literal["id", "index_date", "label"], str] = like("{index_date: STARTDATUM}", {})
-    cohort_id: int | None = like("3")
+    file: Path = Field(
+        examples=["index_dates.csv"],
+        description="A file, or a folder of parts, with one row for each sample.",
+    )
+    columns: dict[Literal["id", "index_date", "label"], str] = like(
+        "{index_date: STARTDATUM}",
+        {},
+        description="Your names for the columns `id`, `index_date` and `label`.",
+    )
+    cohort_id: int | None = like(
+        "3", description="The `cohort_definition_id` to read from an OHDSI cohort table."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -34,22 +43,78 @@ class IndexTable(Strict):
 
 
 class Horizon(Strict):
-    index_date: OneOrSeveral[Day] | None = like("2010-01-01")
-    index_age: OneOrSeveral[Age] | None = like("[60, 65, 70]")
-    index_visit: Count | Literal["every"] | None = like("every")
-    index_at: Literal["discharge", "admission"] = like("admission", "discharge")
-    index_event: Name | None = like("metformin")
-    clean_days: Days = like("365", 0)
-    every: bool = like("true", False)
-    index_table: IndexTable | None = like("index_dates.csv")
-    months: OneOrSeveral[Months] | None = like("[12, 60]")
-    days: OneOrSeveral[Annotated[Days, Field(ge=1)]] | None = like("30")
-    until: Literal["discharge"] | None = like("discharge")
-    gap_days: Days = like("30", 0)
-    washout_months: Annotated[int, Field(ge=0, le=1200)] = like("12", 0)
-    min_age: Age | None = like("18")
-    max_age: Age | None = like("85")
-    test_from: Day | None = like("2015-01-01")
+    index_date: OneOrSeveral[Day] | None = like(
+        "2010-01-01",
+        description="Predict on this calendar day, or on each day in a list. It is refused if the source's "
+        "dates are shifted.",
+    )
+    index_age: OneOrSeveral[Age] | None = like(
+        "[60, 65, 70]", description="Predict on this birthday, or on each birthday in a list."
+    )
+    index_visit: Count | Literal["every"] | None = like(
+        "every", description="Predict at the inpatient stay with this number, or at `every` one."
+    )
+    index_at: Literal["discharge", "admission"] = like(
+        "admission",
+        "discharge",
+        description="Whether `index_visit` predicts at `discharge` or at `admission`. At admission, that "
+        "day's records without a time of day are not yet known.",
+    )
+    index_event: Name | None = like(
+        "metformin",
+        description="Predict at the first occurrence of this phenotype that has no other in the "
+        "`clean_days` before it.",
+    )
+    clean_days: Days = like(
+        "365",
+        0,
+        description="The washout for `index_event`. The patient must have been observed for this many days "
+        "without an occurrence.",
+    )
+    every: bool = like(
+        "true", False, description="If true, `index_event` gives a sample at each such occurrence."
+    )
+    index_table: IndexTable | None = like(
+        "index_dates.csv", description="Predict on the dates in your own table."
+    )
+    months: OneOrSeveral[Months] | None = like(
+        "[12, 60]",
+        description="The horizon in months from the index date, or a list of horizons. The last day is "
+        "included, and the label is for the longest.",
+    )
+    days: OneOrSeveral[Annotated[Days, Field(ge=1)]] | None = like(
+        "30", description="The horizon in days, or a list of horizons."
+    )
+    until: Literal["discharge"] | None = like(
+        "discharge",
+        description="With `discharge`, the horizon ends when the index stay does. It needs `index_at: "
+        "admission`.",
+    )
+    gap_days: Days = like(
+        "30",
+        0,
+        description="A sample is excluded if the outcome comes within this many days of the index date. The "
+        "gap is part of the horizon.",
+    )
+    washout_months: Annotated[int, Field(ge=0, le=1200)] = like(
+        "12",
+        0,
+        description="The months of observation that a sample needs before its index date, counted from "
+        "enrolment or else from the first record.",
+    )
+    min_age: Age | None = like(
+        "18",
+        description="The lowest age on the index date, in whole years. A patient of unknown age fails it.",
+    )
+    max_age: Age | None = like(
+        "85",
+        description="The highest age on the index date, in whole years. A patient of unknown age fails it.",
+    )
+    test_from: Day | None = like(
+        "2015-01-01",
+        description="Splits by time. Index dates from this day on form the test split, and everyone else is "
+        "censored on the day before.",
+    )
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -15,16 +15,40 @@ Position = Literal["main", "secondary", "cause_of_death"]
 
 
 class Phenotype(Strict):
-    codes: CodeLists = like("{ICD10: [E11, I20-I25]}", {})
-    excepted: CodeLists = like("{ICD10: [I252]}", {}, alias="except")
-    sources: Listed[Position] = like("[main, cause_of_death]", ["main", "secondary"], min_length=1)
-    above: float | None = like("6.5")
-    below: float | None = like("60")
-    at_least: Count = like("2", 1)
-    days_apart: Days = like("30", 0)
-    any: Listed["Phenotype"] = like("[diabetes, {codes: {ATC: [A10A]}}]", [])
-    all: Listed["Phenotype"] = like("[diabetes, {codes: {ATC: [A10A]}}]", [])
-    phenotype: Name | None = like("diabetes")
+    codes: CodeLists = like("{ICD10: [E11, I20-I25]}", {}, description="The codes whose records count.")
+    excepted: CodeLists = like(
+        "{ICD10: [I252]}", {}, alias="except", description="Codes that are taken out of `codes`."
+    )
+    sources: Listed[Position] = like(
+        "[main, cause_of_death]",
+        ["main", "secondary"],
+        min_length=1,
+        description="Where a diagnosis counts: `main`, `secondary` or `cause_of_death`.",
+    )
+    above: float | None = like(
+        "6.5",
+        description="A record counts only if its value is strictly above this. Units are not converted.",
+    )
+    below: float | None = like("60", description="A record counts only if its value is strictly below this.")
+    at_least: Count = like(
+        "2", 1, description="The phenotype needs records on at least this many different days."
+    )
+    days_apart: Days = like(
+        "30", 0, description="The first and the last of those records must be at least this many days apart."
+    )
+    any: Listed["Phenotype"] = like(
+        "[diabetes, {codes: {ATC: [A10A]}}]",
+        [],
+        description="The phenotype needs one of these, which are definitions or the names of other "
+        "phenotypes.",
+    )
+    all: Listed["Phenotype"] = like(
+        "[diabetes, {codes: {ATC: [A10A]}}]", [], description="The phenotype needs all of these."
+    )
+    phenotype: Name | None = like(
+        "diabetes",
+        description="The name of another phenotype. Under `any` and `all`, the name alone will do.",
+    )
 
     @model_validator(mode="before")
     @classmethod

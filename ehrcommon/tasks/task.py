@@ -36,19 +36,50 @@ TokenLengths = Annotated[
 
 
 class Outcome(Strict):
-    phenotype: Name | None = like("heart_failure")
-    recurrent: bool = like("true", False)
-    codes: CodeLists = like("{ICD10: [I50]}", {})
-    sources: Listed[Position | Literal["confirmed"]] = like(
-        "[main, cause_of_death]", ["main", "secondary"], min_length=1
+    phenotype: Name | None = like(
+        "heart_failure", description="The outcome is the first occurrence of this phenotype."
     )
-    confirmed_cases: Path | None = like("confirmed.csv")
-    # Takes the place of `codes` in sources whose ICD-10-CM is mapped to ICD-9-CM.
-    mapped_tokens: CodeLists = like("{ICD9: [4280]}", {})
-    on_tokens: bool = like("false", False)
-    long_stay_days: Annotated[float, Field(gt=0, le=10_000)] | None = like("5")
-    death: bool = like("true", False)
-    readmission: bool = like("true", False)
+    recurrent: bool = like(
+        "true",
+        False,
+        description="If true, an earlier outcome does not exclude the patient, and the next one counts.",
+    )
+    codes: CodeLists = like(
+        "{ICD10: [I50]}", {}, description="The outcome is the first record with one of these codes."
+    )
+    sources: Listed[Position | Literal["confirmed"]] = like(
+        "[main, cause_of_death]",
+        ["main", "secondary"],
+        min_length=1,
+        description="Where `codes` count: `main`, `secondary`, `cause_of_death` or `confirmed`. A diagnosis "
+        "in a position that is not listed acts as an `exclude_prior` code.",
+    )
+    confirmed_cases: Path | None = like(
+        "confirmed.csv",
+        description="Your table of confirmed cases, with the columns `patient_id` and `date`. List "
+        "`confirmed` under `sources` too.",
+    )
+    mapped_tokens: CodeLists = like(
+        "{ICD9: [4280]}",
+        {},
+        description="These take the place of `codes` in a source whose ICD-10-CM is mapped to ICD-9-CM. "
+        "They match the mapped and shortened codes, as in `hf-paper`.",
+    )
+    on_tokens: bool = like(
+        "false",
+        False,
+        description="If true, `codes` match the mapped and shortened codes. The build sets it when it uses "
+        "`mapped_tokens`.",
+    )
+    long_stay_days: Annotated[float, Field(gt=0, le=10_000)] | None = like(
+        "5", description="The outcome is a stay of more than this many days. It cannot have a horizon."
+    )
+    death: bool = like(
+        "true", False, description="If true, the outcome is death from any cause. It needs a horizon."
+    )
+    readmission: bool = like(
+        "true", False, description="If true, the outcome is a new hospital admission. It needs a horizon."
+    )
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -73,9 +104,15 @@ class Outcome(Strict):
 
 
 class Rule(Strict):
-    has: Name | None = like("diabetes")
-    within_days: Days | None = like("365")
-    sex: Sex | None = like("F")
+    has: Name | None = like(
+        "diabetes", description="The patient met this phenotype by the index date, that day included."
+    )
+    within_days: Days | None = like(
+        "365",
+        description="For `has`, only the records that became known on the index date or in this many days "
+        "before it count.",
+    )
+    sex: Sex | None = like("F", description="The patient is known to be of this sex, `F` or `M`.")
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -87,36 +124,132 @@ class Rule(Strict):
 
 
 class Covariates(Strict):
-    file: Path = Field(examples=["baseline.csv"])
-    columns: Listed[Name] = Field(min_length=1, max_length=1000, examples=["[bmi, smoking]"])
-    id: str | None = like("LopNr")
-    date: str | None = like("measured")
-    categories: Listed[Name] = like("[region]", [])
+    file: Path = Field(
+        examples=["baseline.csv"], description="Your table, with one or more rows for each patient."
+    )
+    columns: Listed[Name] = Field(
+        min_length=1,
+        max_length=1000,
+        examples=["[bmi, smoking]"],
+        description="The columns that the models read.",
+    )
+    id: str | None = like(
+        "LopNr", description="The column of patient ids, if it is not recognised by its name."
+    )
+    date: str | None = like(
+        "measured",
+        description="The column that dates the values. A column named `date` is used without this.",
+    )
+    categories: Listed[Name] = like("[region]", [], description="Columns whose numbers stand for categories.")
 
 
 class Task(Strict):
-    name: str = Field(pattern=r"^\w[\w .-]*$", examples=["heart-failure"])
-    description: str = like("heart failure", "")
-    design: Literal["next_visit", "fixed_horizon"] = like("fixed_horizon", "next_visit")
-    phenotypes: dict[Name, Phenotype] = like("{diabetes: {codes: {ICD10: [E11]}}}", {})
-    outcome: Outcome | None = like("{codes: {ICD10: [I50]}}")
-    include: Listed[Rule] = like("[{has: diabetes}, {sex: F}]", [], max_length=100)
-    exclude: Listed[Rule] = like("[{has: coronary, within_days: 365}]", [], max_length=100)
-    covariates: Listed[Covariates] = like("{file: baseline.csv, columns: [bmi, smoking]}", [])
-    describe: Listed[Name] = like("[diabetes]", [])
-    split_by: str | None = like("household")
-    removed_drugs: Drugs = like("[C03C, C09A]", [])
-    exclude_prior: CodeLists = like("{ICD10: [F01]}", {})
-    never_control_drugs: Drugs = like("[N06DA]", [])
-    min_visits: Visits | dict[VisitUnit, Visits] = like("{stay: 3, window: 5}", 2)
-    min_code_count: Count = like("20", 20)
-    token_length: TokenLengths = like("{ATC: 5}", {})
-    extra_tokens: ExtraTokens = like("[procedures, labs]", [])
-    lab_bins: Annotated[int, Field(ge=2, le=20)] = like("5", 5)
-    matching: Literal["length", "paper", "none"] = like("none", "length")
-    window_months: Months = like("6", 6)
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = like("1", 0)
-    horizon: Horizon | None = like("{index_date: 2010-01-01, months: 60}")
+    name: str = Field(
+        pattern=r"^\w[\w .-]*$",
+        examples=["heart-failure"],
+        description="The name of the cohort's folder and of the run's. It defaults to the name of the task "
+        "file.",
+    )
+    description: str = like("heart failure", "", description="What the reports call the outcome.")
+    design: Literal["next_visit", "fixed_horizon"] = like(
+        "fixed_horizon",
+        "next_visit",
+        description="`fixed_horizon` if the task has a horizon, and otherwise `next_visit`. You need not "
+        "give it.",
+    )
+    phenotypes: dict[Name, Phenotype] = like(
+        "{diabetes: {codes: {ICD10: [E11]}}}",
+        {},
+        description="Named definitions of conditions and treatments, for the other fields to use.",
+    )
+    outcome: Outcome | None = like(
+        "{codes: {ICD10: [I50]}}",
+        description="What to predict. It can be left out only if `index_table` holds the labels.",
+    )
+    include: Listed[Rule] = like(
+        "[{has: diabetes}, {sex: F}]",
+        [],
+        max_length=100,
+        description="Inclusion criteria. A sample must meet all of them.",
+    )
+    exclude: Listed[Rule] = like(
+        "[{has: coronary, within_days: 365}]",
+        [],
+        max_length=100,
+        description="Exclusion criteria. A sample must meet none of them.",
+    )
+    covariates: Listed[Covariates] = like(
+        "{file: baseline.csv, columns: [bmi, smoking]}",
+        [],
+        description="One or more tables of your own, whose columns every model reads.",
+    )
+    describe: Listed[Name] = like(
+        "[diabetes]",
+        [],
+        description="Phenotypes to show in Table 1 and as subgroups. The models do not read them.",
+    )
+    split_by: str | None = like(
+        "household",
+        description="A column of the source's table of people. Patients with the same value stay in one "
+        "split and fold.",
+    )
+    removed_drugs: Drugs = like(
+        "[C03C, C09A]",
+        [],
+        description="ATC codes that are kept out of every history, because they would give the outcome "
+        "away. A combination that contains one goes too, and so does a code that is too short "
+        "to tell.",
+    )
+    exclude_prior: CodeLists = like(
+        "{ICD10: [F01]}", {}, description="A patient is no longer at risk after one of these codes."
+    )
+    never_control_drugs: Drugs = like(
+        "[N06DA]",
+        [],
+        description="A patient is no longer at risk after one of these ATC codes. After the index date, "
+        "such a drug changes no label.",
+    )
+    min_visits: Visits | dict[VisitUnit, Visits] = like(
+        "{stay: 3, window: 5}",
+        2,
+        description="The visits that a sample needs, as one number or one for stays and one for windows. In "
+        "a next-visit task, the predicted visit counts. With a horizon the default is 1, and 0 "
+        "allows a sample with no history.",
+    )
+    min_code_count: Count = like(
+        "20",
+        20,
+        description="A code is dropped from the histories if fewer visits than this have it, outside the "
+        "test split.",
+    )
+    token_length: TokenLengths = like(
+        "{ATC: 5}",
+        {},
+        description="How many characters of each system's codes the models read. ICD and ATC codes keep "
+        "four unless you say otherwise.",
+    )
+    extra_tokens: ExtraTokens = like(
+        "[procedures, labs]", [], description="Adds `procedures`, `labs` or both to the histories."
+    )
+    lab_bins: Annotated[int, Field(ge=2, le=20)] = like(
+        "5", 5, description="The number of quantile groups for each laboratory test, from 2 to 20."
+    )
+    matching: Literal["length", "paper", "none"] = like(
+        "none",
+        "length",
+        description="How a next-visit task chooses its controls: `length`, `none` or `paper`. With a "
+        "horizon it is always `none`.",
+    )
+    window_months: Months = like(
+        "6", 6, description="The length of a window, in sources where a visit is a window of time."
+    )
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = like(
+        "1", 0, description="It decides the split, the controls and the folds."
+    )
+    horizon: Horizon | None = like(
+        "{index_date: 2010-01-01, months: 60}",
+        description="When to predict, and how far ahead. Without it, the task predicts the next visit.",
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -22,9 +22,9 @@ class Mistake(ValueError):
         self.place = place
 
 
-def like(example: str, default: Any = None, **limits: Any) -> Any:
-    """A field, with a value to show when a user gets it wrong."""
-    return Field(default, examples=[example], **limits)
+def like(example: str, default: Any = None, *, description: str, **limits: Any) -> Any:
+    """A field, with its line in the manual and a value to show when a user gets it wrong."""
+    return Field(default, examples=[example], description=description, **limits)
 
 
 def as_list(values: Item | list[Item] | None) -> list[Item]:

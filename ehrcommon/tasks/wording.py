@@ -88,7 +88,7 @@ def outcome(outcome: Outcome | None) -> str:
     if outcome.codes:
         has_positions = {*outcome.codes} & {*DIAGNOSIS_SYSTEMS} and {*outcome.sources} & {*_POSITIONS}
         where = f", as {_positions(outcome.sources)}," if has_positions else ""
-        what = "mapped four-character token" if outcome.on_tokens else "code"
+        what = "mapped four-character code" if outcome.on_tokens else "code"
         ways.append(f"the {which} record{where} of a {what} in or under {code_lists(outcome.codes)}")
     if outcome.confirmed_cases:
         ways.append("an entry in a table of confirmed cases")
