@@ -59,16 +59,17 @@ empty_visits:
    advice: "Drop empty visits from the lists, or build the cohort again."}
 absent_labels:
   {category: completeness, scope: cohort, severity: critical, counted_by: check_labels,
-   description: Labels that no patient has,
+   description: "Labels (1 or 0) that no patient has",
    advice: Find the rule that removed them in the flow of patients.}
 small_groups:
   {category: completeness, scope: cohort, severity: warning, counted_by: check_labels,
-   description: Groups with fewer than 20 patients among the splits and labels,
-   advice: Scores from so few patients are mostly noise. Lower --min-visits or use more data.}
+   description: "Splits with fewer than 20 patients who have the outcome, or who lack it",
+   advice: "Results from so few patients are mostly noise. Under 300 outcomes, toobert train avoids a small
+     test split by cross-validating. Otherwise use more data, or lower --min-visits."}
 censored_patients:
   {category: completeness, scope: cohort, severity: warning, threshold: 0.5, counted_by: check_labels,
    description: Patients whose every sample is censored before the horizon,
-   advice: Risks will lean on the censoring weights. Choose an earlier index date or a shorter horizon.}
+   advice: Risks will depend heavily on the censoring weights. Choose an earlier index date or a shorter horizon.}
 tokens_dropped_as_rare:
   {category: completeness, scope: cohort, severity: warning, threshold: 0.1,
    description: Codes dropped because their token is rare,
@@ -85,7 +86,7 @@ covariate_patients_unknown:
 # The cohort: plausibility
 outcome_codes_in_history:
   {category: plausibility, scope: cohort, severity: critical, locked: true,
-   description: "Outcome codes in a history, judged on full codes",
+   description: "Outcome codes in a history, checked on full codes",
    advice: The label would leak into the input. Report this as a bug.}
 outcome_tokens_in_history:
   {category: plausibility, scope: cohort, severity: critical, locked: true, counted_by: check_tokens,
@@ -93,7 +94,7 @@ outcome_tokens_in_history:
    advice: The label would leak into the input. Build the cohort again.}
 removed_drugs_in_history:
   {category: plausibility, scope: cohort, severity: critical, locked: true,
-   description: "Removed drugs in a history, judged on full codes",
+   description: "Removed drugs in a history, checked on full codes",
    advice: Treatment would give the label away. Report this as a bug.}
 removed_tokens_in_history:
   {category: plausibility, scope: cohort, severity: critical, locked: true, counted_by: check_tokens,
@@ -119,7 +120,7 @@ implausible_ages:
 # The source
 faulty_rows:
   {category: conformance, scope: source, severity: warning, threshold: 0.01,
-   description: "Unreadable or orphan rows, in the table with the largest share of them",
+   description: "Rows that are unreadable or name an unknown patient or stay, in the table with the largest share of them",
    advice: "Find the reason among the rows read and dropped, and check that table's export."}
 values_unreadable:
   {category: conformance, scope: source, severity: warning, threshold: 0.01,
@@ -136,7 +137,7 @@ drugs_unmapped:
 codes_unmapped:
   {category: completeness, scope: source, severity: warning, threshold: 0.05,
    description: Diagnosis rows that the ICD map does not hold,
-   advice: "They keep their own system, so one disease may have two tokens. Look through the commonest."}
+   advice: "They stay in their own ICD version, so one disease may appear under two codes. Look through the commonest."}
 patients_without_sex:
   {category: completeness, scope: source, severity: warning, threshold: 0.05,
    description: Patients with no recorded sex,

@@ -12,7 +12,7 @@ NAMES = {
     "toobert": "TOO-BERT blend",
     "recalibrated": "Recalibrated",
     "transformer": "Transformer alone",
-    "terms": "Terms alone",
+    "terms": "Forward selection",
     "demographics": "Age, sex, history length",
     "logistic_regression": "Logistic regression",
     "random_forest": "Random forest",
@@ -43,13 +43,13 @@ PARTS = {
     "transformer": "the transformer",
     "logistic_regression": "a ridge logistic regression",
     "gradient_boosting": "gradient-boosted trees",
-    "terms": "a regression on a few searched terms",
+    "terms": "a logistic regression by forward selection",
 }
 BASELINES = ("logistic_regression", "gradient_boosting")
 CALIBRATION = {
-    "shown": "The risks were calibrated, in level and in spread, where the model was judged.",
+    "shown": "The risks were calibrated, in level and in spread, in the evaluated patients.",
     "unproven": "The risks are not shown to be calibrated: the evaluation was too imprecise to tell.",
-    "refuted": "The risks were not calibrated where the model was judged.",
+    "refuted": "The risks were not calibrated in the evaluated patients.",
 }
 AT_SHORTER = {"shown": "were", "unproven": "are not shown to be", "refuted": "were not"}
 MEASURES = {"auc": "AUC", "intercept": "Calibration intercept", "slope": "Calibration slope"}
@@ -65,8 +65,8 @@ HINDSIGHT = (
     "Whatever predicts a short record then predicts the label, so the AUC can be too high."
 )
 LAST_RECORD = (
-    "These risks can be several times too high: in the cohort that they rest on, follow-up ended at each "
-    "patient's own last record, and the healthy stop coming."
+    "These risks can be several times too high. Each patient was censored at their own last record, and "
+    "that censoring is informative, because healthy people leave fewer records."
 )
 
 
@@ -100,7 +100,7 @@ def question(task: Task) -> dict[str, str]:
         else task_words.length(task.horizon) or "that of the study's own labels"
     )
     if task.horizon.gap_days:
-        length += f", after a gap of {task_words.several(task.horizon.gap_days, 'day')}"
+        length += f", including a gap of {task_words.several(task.horizon.gap_days, 'day')}"
     return {"outcome": outcome, "index_date": task_words.index_date(task.horizon), "horizon": length}
 
 
@@ -139,9 +139,9 @@ def verdict(metrics: dict[str, Any]) -> str:
     first, model = next(iter(metrics["models"].items()))
     either = both_labels(metrics["scores_are_risks"])
     if metrics.get("results_hidden"):
-        return f"Too few {either} were judged for any result to leave the server."
+        return f"Too few {either} were evaluated for any result to leave the server."
     if model["auc"] is None:
-        return f"The AUC is undefined: among known labels, the judged samples lack {either}."
+        return f"The AUC is undefined: among known labels, the evaluated samples lack {either}."
     sentences = [f"{model_name(first, metrics['is_blend'])} has an AUC of {with_interval(model['auc'])}."]
     if metrics["too_few_to_compare"]:
         return f"{sentences[0]} It rests on too few {either}. Rely on no figure here."
@@ -155,7 +155,7 @@ def verdict(metrics: dict[str, Any]) -> str:
 
 
 def calibration(metrics: dict[str, Any]) -> str:
-    """Of the first model. Empty where it gives no risks, or none can be judged."""
+    """Of the first model. Empty where it gives no risks, or none can be evaluated."""
     if not (risk := next(iter(metrics["models"].values())).get("risk")):
         return ""
     sentences = [
@@ -182,11 +182,12 @@ def caveats(metrics: dict[str, Any]) -> list[str]:
         notes.append(_why_no_risks(metrics))
     if metrics["split_by_group"] and metrics["resampled"] == "patients":
         notes.append(
-            "Intervals resample patients, not groups, and so hold only for the groups that were judged."
+            "The intervals resample patients and not groups, so they hold only for the groups in this study."
         )
     if metrics["scores_training_patients"]:
         notes.append(
-            "Scores were given beyond the test split. They hold only if no model learned from those patients."
+            "Some scored patients are outside the test split. "
+            "These results hold only if no model was trained on them."
         )
     if metrics["folds"] == 0:
         notes.append("No patient could be held out, so nothing was stopped early, tuned or calibrated.")
