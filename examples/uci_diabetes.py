@@ -1,6 +1,14 @@
 """Reshapes the UCI "Diabetes 130-US hospitals" table into a long table that ehrprep reads.
 
-Usage: python uci_diabetes.py diabetic_data.csv data
+The data are by Clore, Cios, DeShazo and Strack (2014), under CC BY 4.0. Download diabetic_data.csv from the
+UCI Machine Learning Repository, https://doi.org/10.24432/C5230J. Then:
+
+    python uci_diabetes.py diabetic_data.csv uci
+    ehrprep build-cohort --task hf --source uci --min-visits 2
+
+The table has no dates. Each patient's stays are ordered by encounter_id, which is only a hint of their order,
+and dated a month apart, so years and gaps mean nothing. With three diagnoses a stay, a first code for heart
+failure need not be a new disease.
 """
 
 import sys

@@ -73,7 +73,7 @@ def lend(folder, requirements):
 
 def test_the_main_job_runs_outside_the_checkout_and_trains_on_the_light_install(home, one_epoch):
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    page = (PROJECT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    page = (PROJECT / "docs" / "install.md").read_text(encoding="utf-8")
     (light,) = re.findall(r"^pip install (.+)\npip install --no-deps", page, re.MULTILINE)
     assert "torch" not in lend(home / "ehrprep", [n for n in project["dependencies"] if "torch" not in n])
     assert not lend(home / "toobert", light.split()) & {"duckdb", "polars", "great-expectations"}
