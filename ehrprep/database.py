@@ -1,6 +1,7 @@
 """A DuckDB connection that keeps to its memory limit, and runs the steps in `sql/`."""
 
 import glob
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,7 +15,8 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from ehrcommon.errors import UserError
+from ehrcommon.errors import NO_ROOM, UserError
+from ehrcommon.interrupts import on_ctrl_c
 
 DEFAULT_MEMORY = "2GiB"
 LEAST_MEMORY = "1GB"
@@ -45,12 +47,15 @@ def connect(beside: Path, memory_limit: str | None = None) -> Iterator[DuckDBPyC
         "disabled_optimizers": "join_order,build_side_probe_side",
         # It takes a staged table, whose first file is empty, for a tiny one, and would compare all pairs.
         "asof_loop_join_threshold": 0,
+        # Every core, unless --threads has limited Polars.
+        "threads": pl.thread_pool_size(),
         "autoinstall_known_extensions": False,
         "python_enable_replacements": False,
     }
     with (
         TemporaryDirectory(prefix=".spill-", dir=beside.resolve().parent) as spill,
         duckdb.connect(config=config | {"temp_directory": spill}) as connection,
+        on_ctrl_c(connection.interrupt),
     ):
         connection.execute("SET enable_progress_bar = false")
         try:
@@ -58,6 +63,9 @@ def connect(beside: Path, memory_limit: str | None = None) -> Iterator[DuckDBPyC
         except duckdb.OutOfMemoryException:
             raise UserError("Memory or disk ran out. Raise --memory-limit, or free some disk.") from None
         except duckdb.IOException as error:
+            for cause in NO_ROOM:
+                if os.strerror(cause) in str(error):
+                    raise OSError(cause, os.strerror(cause), spill) from None
             raise UserError(str(error)) from None
 
 
