@@ -5,11 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
+from scipy.special import expit
 
+from toobert.labels.calibration import logits_of, regress
 from toobert.labels.metrics import bootstrap, interval
 from toobert.labels.study import Study
 
 BASELINES = ("logistic_regression", "gradient_boosting")
+LONGEST_PAIR = 25
 # For each model its test AUC, followed by its AUCs on resamples that all models share.
 Aucs = dict[str, np.ndarray]
 
@@ -51,16 +55,29 @@ def show(name: str, results: Sequence[Aucs]) -> None:
         gains = [
             [result[key] - result["logistic_regression"] for key in (model, "truth")] for result in results
         ]
-        row(f"{model}: share of the gap closed", [gain / gap for gain, gap in gains])
+        # One seed's gap can be near 0 in a resample, so the share is that of the mean gap.
+        gap = np.mean([gap for _, gap in gains], axis=0)
+        row(f"{model}: share of the gap closed", [gain / gap for gain, _ in gains])
+        row(f"{model} minus truth", [result[model] - result["truth"] for result in results])
 
 
 def true_risk(source: Path, study: Study) -> np.ndarray:
+    """Of the test samples. Matching gives each length of history its own odds, which a model can learn too.
+
+    So each pair of lengths gets an offset, fitted on the other splits. Without it the truth is no ceiling.
+    """
     risks = pl.read_parquet(source / "truth" / "risks.parquet").sort("date")
-    tested = pl.DataFrame(
-        study.labelled.select(["patient_id", "sample", "index_date"]).take(study.test)
-    ).sort("index_date")
-    joined = tested.join_asof(
+    samples = pl.DataFrame(study.labelled.select(["patient_id", "sample", "index_date"])).sort("index_date")
+    joined = samples.join_asof(
         risks, left_on="index_date", right_on="date", by="patient_id", check_sortedness=False
     )
     # A history of ICD-8 stays alone has no risk to join.
-    return joined.sort("patient_id", "sample")["hf"].fill_null(0).to_numpy()
+    logits = logits_of(joined.sort("patient_id", "sample")["hf"].fill_null(0).to_numpy())
+    lengths = np.minimum(pc.list_value_length(study.labelled["visit_dates"]).to_numpy() // 2, LONGEST_PAIR)
+    design, others = (
+        np.column_stack([np.eye(LONGEST_PAIR + 1)[lengths], np.ones(len(logits))]),
+        ~study.is_test,
+    )
+    penalty = np.append(np.ones(LONGEST_PAIR + 1), 0)
+    offsets = regress(design[others], logits[others], study.labels[others], study.weights[others], penalty)
+    return expit(logits + design @ offsets)[study.test]

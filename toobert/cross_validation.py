@@ -12,16 +12,18 @@ from ehrcommon.cohort_format import FORMAT, read_table
 from ehrcommon.errors import UserError
 from toobert.evaluation.samples import Judged, Samples
 from toobert.evaluation.summary import judged_test_split
-from toobert.fitting import Fitted, fit_models
+from toobert.fitting import Fitted, fit_from, fit_models
 from toobert.inputs.cohort import Cohort
 from toobert.inputs.vocabulary import Vocabulary
 from toobert.labels.study import NO_FOLD, Study, both_labels, dealt, groups_of
-from toobert.progress import console, part
+from toobert.progress import console, in_parts, part
 from toobert.settings import Settings
+from toobert.training.pretraining import Pretrained, pretrain
 
 ENOUGH_FOR_A_TEST_SPLIT = 300
 # Patients or groups of each label. With these, every fold has both labels to learn from and to hold out.
 FEWEST_OF_A_LABEL = 10
+OUTSIDERS_A_PATIENT = 2
 FOLDS = FORMAT["folds"]
 # A model's patients are dealt into these in turn. Forecasting learns outcomes, so it may read only those
 # of no fold. The other half choose the epoch, the blend and the calibration.
@@ -47,13 +49,13 @@ class CrossValidation:
             rows = "patients" if unit.max() == study.patient.max() else "groups"
             console.print(
                 f"There are too few {both_labels(study.gives_risks, rows)} to cross-validate, which takes "
-                f"{FEWEST_OF_A_LABEL} of each. The test split is judged instead."
+                f"{FEWEST_OF_A_LABEL} of each. The test split is used instead."
             )
             return None
         plan = cls(cohort, study, settings, unit, dealt(unit, study.labels, is_known, settings.seed) % FOLDS)
         if not all(len(plan.without(plan.fold == fold)[0].vocabulary.table) for fold in range(FOLDS)):
             console.print(
-                "Too few codes are common enough to cross-validate. The test split is judged instead."
+                "Too few codes are common enough to cross-validate. The test split is used instead."
             )
             return None
         return plan
@@ -64,14 +66,32 @@ class CrossValidation:
         console.print(
             "Cross-validating: five models each leave out a fifth of the patients, and a sixth is kept."
         )
-        parts = []
-        for fold in range(FOLDS):
-            with part(1 / (FOLDS + 1)):
-                fitted = fit_models(*self.without(self.fold == fold), self.settings, work)
-            parts.append(judged_test_split(fitted.study, fitted.predictions()))
-        cohort, study = self.without(np.zeros(len(self.fold), dtype=bool))
-        fitted = fit_models(cohort, study, self.settings, work)
-        return cohort, fitted, self._joined(parts, study)
+        shared = self._pretrained_on_outsiders(work)
+
+        def fitted_without(fold: int) -> tuple[Cohort, Fitted]:
+            cohort, study = self.without(self.fold == fold)
+            if not shared:
+                return cohort, fit_models(cohort, study, self.settings, work)
+            start = shared.carried_to(cohort.vocabulary, shared.settings) if fold == NO_FOLD else shared
+            return cohort, fit_from(start, study, shared.settings, work)
+
+        def judged_in(fold: int) -> Judged:
+            fitted = fitted_without(fold)[1]
+            return judged_test_split(fitted.study, fitted.predictions())
+
+        with part():
+            with part(FOLDS / (FOLDS + 1)):
+                parts = in_parts(range(FOLDS), judged_in)
+            cohort, fitted = fitted_without(NO_FOLD)
+        return cohort, fitted, self._joined(parts, fitted.study)
+
+    def _pretrained_on_outsiders(self, work: Path) -> Pretrained | None:
+        """Where the study is a small part of its source, one pretraining without it serves all six models."""
+        outsiders = replace(self.cohort, splits=self._without_samples())
+        if len(self._without_samples()) < OUTSIDERS_A_PATIENT * (self.study.patient.max() + 1):
+            return None
+        with part(0.7):
+            return pretrain(replace(outsiders, vocabulary=_own_vocabulary(outsiders)), self.settings, work)
 
     def without(self, is_judged: np.ndarray) -> tuple[Cohort, Study]:
         """The cohort split anew, with these samples as its test split."""

@@ -43,13 +43,16 @@ class Features:
             tables.recency(),
         )
 
+    @property
+    def dense(self) -> np.ndarray:
+        return np.hstack([self.demographics, self.totals])
+
     def for_regression(self) -> csr_array:
         """The penalty is one for all columns, so the few dense ones are scaled up to escape most of it."""
-        dense = csr_array(3 * np.hstack([self.demographics, self.totals]))
+        dense = csr_array(3 * self.dense)
         return hstack(
             [self.counts, self.recency, *(0.5 * window for window in self.windows), dense], format="csr"
         )
 
     def for_trees(self) -> csr_array:
-        dense = csr_array(np.hstack([self.demographics, self.totals]))
-        return hstack([self.counts, *self.windows, self.recency, dense], format="csr")
+        return hstack([self.counts, *self.windows, self.recency, csr_array(self.dense)], format="csr")

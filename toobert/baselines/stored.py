@@ -6,9 +6,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_array, csr_matrix
 
 from toobert.baselines.features import Features
+
+# Trees name each column by its place in the whole table.
+COLUMN = "Column_"
+
+
+def boosted(booster: Any, table: csr_array) -> np.ndarray:
+    """The log odds of a LightGBM model, from `Features.for_trees`."""
+    columns = [int(name.removeprefix(COLUMN)) for name in booster.feature_name()]
+    own = csr_matrix(table[:, columns])
+    return np.asarray(booster.predict(own, raw_score=True, num_threads=torch.get_num_threads()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +28,10 @@ class Baselines:
 
     def logits(self, features: Features) -> dict[str, np.ndarray]:
         """(folds, samples) for each."""
-        table, threads = csr_matrix(features.for_trees()), torch.get_num_threads()
+        table = features.for_trees()
         linear = features.for_regression() @ self.coefficients[:, :-1].T + self.coefficients[:, -1]
-        boosted = [booster.predict(table, raw_score=True, num_threads=threads) for booster in self._boosters]
-        return {"logistic_regression": linear.T, "gradient_boosting": np.stack(boosted)}
+        trees = np.stack([boosted(booster, table) for booster in self._boosters])
+        return {"logistic_regression": linear.T, "gradient_boosting": trees}
 
     @cached_property
     def _boosters(self) -> list[Any]:

@@ -29,8 +29,8 @@ from toobert.training.start import start_at_regression
 
 # Below this, five whole trainings cost little, and their mean is steadier than one.
 FEWEST_SHARED_ROWS = 3000
-# Fewer labels than this would teach a reader that can forecast more noise than signal.
-FEWEST_TO_TRAIN_A_READER = 3000
+# Patients with the outcome. Fewer would teach a reader that can forecast more noise than signal.
+FEWEST_TO_TRAIN_A_READER = 1000
 FOLD_RATE_SHARE = 0.15
 
 
@@ -90,7 +90,7 @@ def finetune(study: Study, pretrained: Pretrained, settings: Settings, work: Pat
             start_at_regression(network, study, rows, inputs.histories, inputs.summaries)
         return network
 
-    is_small = len(study.training(study.folds[0])) < FEWEST_TO_TRAIN_A_READER
+    is_small = study.people(study.is_learned_from & (study.labels == 1)) < FEWEST_TO_TRAIN_A_READER
     inputs = Inputs(histories, summaries if is_small else None)
     rate_share = 1.0 if summaries is None else settings.finetuning.pretrained_rate_share
     return fit_folds("toobert", make_network, study, inputs, settings.finetuning, settings, work, rate_share)
@@ -135,7 +135,7 @@ def fit_folds(
 
     shared, judging = study.shared_rows()
     start, shared_curve = None, []
-    if schedule.fold_epochs and len(shared) >= FEWEST_SHARED_ROWS:
+    if inputs.summaries is None and schedule.fold_epochs and len(shared) >= FEWEST_SHARED_ROWS:
         with part(0.8):
             shared_curve = train(start := made(NO_FOLD, shared), NO_FOLD, shared, judging)
         rate, rate_share = FOLD_RATE_SHARE * schedule.learning_rate, 1.0
