@@ -1,6 +1,7 @@
 """A DuckDB connection that keeps to its memory limit, and runs the steps in `sql/`."""
 
 import glob
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,7 +14,8 @@ import duckdb
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from ehrcommon.errors import UserError
+from ehrcommon.errors import NO_ROOM, UserError
+from ehrcommon.interrupts import on_ctrl_c
 from ehrprep.resources import fitting_threads, working_bytes
 
 
@@ -41,6 +43,7 @@ def connect(
     with (
         TemporaryDirectory(prefix=".spill-", dir=beside.resolve().parent) as spill,
         duckdb.connect(config=config | {"temp_directory": spill}) as connection,
+        on_ctrl_c(connection.interrupt),
     ):
         connection.execute("SET enable_progress_bar = false")
         try:
@@ -48,6 +51,9 @@ def connect(
         except duckdb.OutOfMemoryException:
             raise UserError("Memory or disk ran out. Raise --memory-limit, or free some disk.") from None
         except duckdb.IOException as error:
+            for cause in NO_ROOM:
+                if os.strerror(cause) in str(error):
+                    raise OSError(cause, os.strerror(cause), spill) from None
             raise UserError(str(error)) from None
 
 

@@ -17,6 +17,7 @@ _DUCKDB_SHARE = 0.8
 _MOST_BYTES = 1 << 50
 # DuckDB's documentation gives this as the least. Each thread holds blocks that cannot be spilled.
 _BYTES_A_THREAD = 125_000_000
+_POLARS_THREADS = "POLARS_MAX_THREADS"
 _SIZE = TypeAdapter(ByteSize)
 
 
@@ -43,8 +44,14 @@ def fitting_threads(memory_limit: str | None, threads: int | None) -> int:
     return min(threads or usable_cores(), working_bytes(memory_limit) // _BYTES_A_THREAD)
 
 
-@cache
 def usable_cores() -> int:
+    """`--threads` reaches every command through Polars' variable."""
+    stated = os.environ.get(_POLARS_THREADS, "")
+    return int(stated) if stated.isdecimal() and int(stated) else _granted_cores()
+
+
+@cache
+def _granted_cores() -> int:
     """DuckDB knows a container's quota, and the system knows the cores that a scheduler has granted."""
     import duckdb
 
@@ -61,6 +68,13 @@ def limit_libraries(memory_limit: str | None, threads: int | None) -> None:
 
     fitting = fitting_threads(memory_limit, threads)
     pa.set_cpu_count(min(fitting, pa.cpu_count()))
-    if fitting < usable_cores() and "POLARS_MAX_THREADS" not in os.environ:
-        os.environ["POLARS_MAX_THREADS"] = str(fitting)
+    if fitting < usable_cores():
+        before = os.environ.get(_POLARS_THREADS)
+        os.environ[_POLARS_THREADS] = str(fitting)
         pl.Config.reload_env_vars()
+        # This starts them. The variable must not limit a later build's DuckDB.
+        pl.thread_pool_size()
+        if before is None:
+            del os.environ[_POLARS_THREADS]
+        else:
+            os.environ[_POLARS_THREADS] = before

@@ -45,9 +45,9 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
-def test_a_built_wheel_installs_what_the_git_url_does(home):
+def test_a_built_wheel_holds_what_the_git_url_installs(home):
     pip("wheel", "--wheel-dir", home / "wheels", home / "source")
-    pip("install", "--no-compile", "--target", home / "unpacked", *(home / "wheels").glob("*.whl"))
+    shutil.unpack_archive(*(home / "wheels").glob("*.whl"), home / "unpacked", "zip")
     assert contents(home / "unpacked") == contents(home / "installed")
     assert len(contents(home / "unpacked")) >= len(contents(home / "source"))
 
@@ -73,7 +73,7 @@ def lend(folder, requirements):
 
 def test_the_main_job_runs_outside_the_checkout_and_trains_on_the_light_install(home, one_epoch):
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    page = (PROJECT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    page = (PROJECT / "docs" / "install.md").read_text(encoding="utf-8")
     (light,) = re.findall(r"^pip install (.+)\npip install --no-deps", page, re.MULTILINE)
     assert "torch" not in lend(home / "ehrprep", [n for n in project["dependencies"] if "torch" not in n])
     assert not lend(home / "toobert", light.split()) & {"duckdb", "polars", "great-expectations"}

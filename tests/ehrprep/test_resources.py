@@ -37,7 +37,7 @@ def test_threads_follow_the_granted_cores_and_reach_the_other_libraries():
 import os, polars, pyarrow
 from ehrprep import resources
 resources.limit_libraries(None, 1)
-resources.usable_cores.cache_clear()
+resources._granted_cores.cache_clear()
 print(polars.thread_pool_size(), pyarrow.cpu_count())
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 print(resources.fitting_threads(None, None))
