@@ -1,6 +1,7 @@
 """`ehrprep`'s commands. Each imports what it needs, so that --help answers at once and --threads counts."""
 
 import json
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -173,7 +174,8 @@ def build_cohort(
     hide_up_to: HideUpTo = 10,
 ) -> None:
     """Build a cohort, validate it and write its data quality report."""
-    from ehrprep.quality.engine import started_early
+    from ehrprep.quality.engine import evaluate, started_early
+    from ehrprep.resources import has_room_for_a_child
 
     rules = {
         "min_visits": min_visits,
@@ -192,7 +194,8 @@ def build_cohort(
         raise UserError(
             "--labels, --index-table and --covariates go with --like. A task names its tables in its file."
         )
-    with started_early() as engine, showing_progress() as progress:
+    judge = started_early() if has_room_for_a_child(memory_limit) else nullcontext(evaluate)
+    with judge as engine, showing_progress() as progress:
         from ehrprep import build
         from ehrprep.tasks.loading import load_task
 
