@@ -29,9 +29,7 @@ def written(value: Any) -> str:
 
 
 def meaning(model: type[BaseModel], name: str) -> str:
-    """A subclass that only changes a field's default keeps its description."""
-    fields = (base.model_fields.get(name) for base in model.__mro__ if issubclass(base, BaseModel))
-    return next((field.description for field in fields if field and field.description), "")
+    return model.model_fields[name].description or ""
 
 
 def task_fields(model: type[BaseModel]) -> str:

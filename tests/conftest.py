@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,18 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def figures_on_request(request):
+    """Drawing is half of a tiny run. A module that looks at the figures sets FIGURES to "svg" or "all"."""
+    wanted = getattr(request.module, "FIGURES", None)
+    with pytest.MonkeyPatch.context() as patch:
+        if "toobert" in sys.modules and wanted != "all":
+            patch.setattr("toobert.evaluation.figures.PRINT_FORMATS", {})
+        if "toobert" in sys.modules and not wanted:
+            patch.setattr("toobert.evaluation.figures.svg", lambda _: b"<svg/>")
+        yield
 
 
 @pytest.fixture(scope="session")

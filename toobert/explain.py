@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from scipy.special import expit
+from torch import Tensor
 
 from ehrcommon.cohort_format import SAMPLE_ORDER, read_table
 from ehrcommon.errors import UserError
@@ -48,13 +49,17 @@ def shapley_values(
     places = np.split(np.tile(np.arange(players), (orders // 2, 1)), [groups], axis=1)
     forwards = np.hstack([random.permuted(part, axis=1) for part in places])
     column_player = np.repeat(np.arange(groups, players), widths)
-    copies = patient.select(np.zeros(players + 1, dtype=np.int64))
-    gains = []
-    for joins_at in (*forwards, *(players - 1 - forwards)):
-        has_joined = torch.from_numpy(joins_at < np.arange(players + 1)[:, None])
-        steps = replace(copies, covariates=copies.covariates * has_joined[:, column_player])
-        gains.append(np.diff(measured(steps.keep_codes(has_joined[:, player].flatten())), axis=0)[joins_at])
-    return np.mean(gains, axis=0)
+    joins_at = np.vstack([forwards, players - 1 - forwards])  # (orders, players)
+    has_joined = torch.from_numpy(joins_at[:, None] < np.arange(players + 1)[:, None]).flatten(0, 1)
+
+    def at_steps(joined: Tensor) -> np.ndarray:
+        copies = patient.select(np.zeros(len(joined), dtype=np.int64))
+        copies = replace(copies, covariates=copies.covariates * joined[:, column_player])
+        return measured(copies.keep_codes(joined[:, player].flatten()))
+
+    values = np.concatenate(list(map(at_steps, has_joined.split(2 * SCORINGS))))
+    gains = np.diff(values.reshape(len(joins_at), players + 1, *values.shape[1:]), axis=1)
+    return gains[np.arange(len(joins_at))[:, None], joins_at].mean(0)
 
 
 def read_patient(cohort: Path, patient_id: str) -> pa.Table:

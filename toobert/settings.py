@@ -168,7 +168,7 @@ class Settings(_Section):
     )
     cross_validate: bool | Literal["auto"] = _setting(
         "auto",
-        "Whether `train` judges on all patients. `auto` does so under 300 outcomes, unless the test split "
+        "Whether `train` evaluates on all patients. `auto` does so under 300 outcomes, unless the test split "
         "is a later period.",
     )
     terms: bool = _setting(True, "Whether a logistic regression by forward selection joins the blend.")

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 from datetime import timedelta
 
 import numpy as np
@@ -16,8 +17,9 @@ from ehrcommon.errors import UserError
 from tests.toobert.cohorts import RISK_CODES, write_cohort
 from toobert.cli import app
 from toobert.labels.study import Study
+from toobert.runs import checkpoints_beside
 
-QUICK = "cross_validate = false\n[pretraining]\nepochs = 1\nmin_steps = 4\n[finetuning]\nepochs = 3\n"
+QUICK = "cross_validate = false\n[pretraining]\nepochs = 1\nmin_steps = 4\n[finetuning]\nepochs = 3\nmin_steps = 8\n"
 
 
 def command(*arguments):
@@ -91,8 +93,9 @@ def test_pretrain_then_finetune_equals_train(home, run, cohort, tmp_path):
 
 def test_a_killed_train_resumes_to_the_same_result(home, run, cohort, tmp_path):
     arguments = ["train", cohort, "--out", tmp_path / "run", "--settings", home / "quick.toml"]
-    with subprocess.Popen([sys.executable, "-m", "toobert", *arguments], stderr=subprocess.PIPE) as process:
-        next(line for line in process.stderr if b"fold 0, epoch 1" in line)
+    with subprocess.Popen([sys.executable, "-m", "toobert", *arguments]) as process:
+        while process.poll() is None and len(list(checkpoints_beside(tmp_path / "run").glob("[!.]*"))) < 4:
+            time.sleep(0.02)
         process.kill()
     assert not (tmp_path / "run").exists()
     assert "Pretraining: resuming after epoch 1" in command(*arguments)
@@ -154,7 +157,7 @@ def test_a_model_that_saw_the_test_patients_is_refused(run, cohort, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda run: edit_json(run / "run.json", format_version=4, settings=None), "format version 4"),
+        (lambda run: edit_json(run / "run.json", format_version=99, settings=None), "format version 99"),
         (lambda run: (run / "run.json").write_bytes(b"{"), "run.json is damaged"),
         (lambda run: (run / "run.json").unlink(), "not a trained model"),
         (lambda run: (run / "folds.safetensors").write_bytes(b"half"), "folds.safetensors is missing or dam"),

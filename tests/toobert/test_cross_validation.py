@@ -18,7 +18,7 @@ from tests.toobert.test_using import region
 from toobert.cross_validation import CrossValidation
 from toobert.evaluation.samples import Judged, Samples
 from toobert.fitting import fit_models
-from toobert.inputs.cohort import load_cohort
+from toobert.inputs.cohort import Cohort, load_cohort
 from toobert.labels.study import NO_FOLD, Study
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
@@ -86,6 +86,23 @@ def test_nothing_about_a_judged_patient_moves_another_judged_patients_score(tmp_
     is_same_patient = np.equal(first["patient_id"], judged[0])
     is_same_score = np.isclose(first["score"], second["score"], rtol=1e-5)
     assert is_same_score[is_same_patient].all() and is_same_score.mean() < 0.5
+
+
+def test_a_study_inside_a_large_source_pretrains_once_and_on_none_of_its_patients(tmp_path, monkeypatch):
+    cohort, read = write_cohort(tmp_path / "cohort", 240), []
+    labelled = pq.read_table(cohort / "labelled.parquet")
+    pq.write_table(labelled[:60], cohort / "labelled.parquet")
+
+    def pretraining(source, original=Cohort.pretraining):
+        read.append(set(source.patients("trajectories", "pretrain")["patient_id"].to_pylist()))
+        return original(source)
+
+    monkeypatch.setattr(Cohort, "pretraining", pretraining)
+    _, fitted, judged = planned(cohort, QUICK.changed(terms=False)).run(tmp_path / "work")
+    [ids] = read
+    assert len(ids) == 144 and ids.isdisjoint(labelled[:60]["patient_id"].to_pylist())
+    assert judged.is_judged.sum() == 60
+    assert fitted.pretrained.vocabulary.tokens == load_cohort(cohort).vocabulary.tokens
 
 
 def test_folds_keep_groups_together_and_share_out_the_outcomes(tmp_path):

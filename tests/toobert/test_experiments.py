@@ -19,6 +19,7 @@ from toobert.inputs.histories import CLS, SEP
 from toobert.settings import resolve_settings
 from toobert.training import loop
 
+FIGURES = "svg"
 SETTINGS = "[model]\nwidth = 8\nheads = 2\n[pretraining]\nepochs = 1\n[finetuning]\nepochs = 1\n"
 
 

@@ -42,8 +42,8 @@ def trained(request, tmp_path_factory):
         terms=request.param,
         model={"width": 16, "heads": 2, "history_limit": 60},
         cross_validate=False,
-        pretraining={"epochs": 1},
-        finetuning={"epochs": 5, "batch_size": 64, "learning_rate": 0.02},
+        pretraining={"epochs": 1, "min_steps": 4},
+        finetuning={"epochs": 3, "min_steps": 12, "learning_rate": 0.02},
     )
     workflow.train(cohort, folder / "run", settings)
     tested = load_cohort(cohort).labelled().filter(pc.field("split") == "test")

@@ -16,7 +16,7 @@ import toobert
 from benchmarks import ideas
 from benchmarks import pretraining as benchmark
 from ehrcommon.errors import UserError
-from tests.toobert.cohorts import CODES, histories_of, vocabulary_of, write_cohort
+from tests.toobert.cohorts import CODES, RISK_CODES, histories_of, vocabulary_of, write_cohort
 from toobert.devices import seeded
 from toobert.inputs.cohort import load_cohort
 from toobert.inputs.patients import encode
@@ -26,7 +26,7 @@ from toobert.runs import checkpoints_beside, load_pretrained
 from toobert.settings import Finetuning, Schedule, Settings
 from toobert.training import loop, pretraining
 from toobert.training.checkpoints import code_digest, load_tensors
-from toobert.training.finetuning import Inputs, fit_folds
+from toobert.training.finetuning import Inputs, finetune, fit_folds
 from toobert.training.loop import Job, Rows, fit
 from toobert.training.pretraining import pretrain, pretraining_job
 
@@ -355,3 +355,33 @@ def test_the_folds_go_on_from_one_network_that_saw_none_of_their_patients(cohort
     shared, *folds = seen
     assert [sorted(shared | own) for own in folds] == [study.training(fold).tolist() for fold in study.folds]
     assert sum(map(len, seen)) < 2 * study.is_learned_from.sum()
+
+
+def test_the_classifier_finds_the_codes_that_matter_and_learns_their_order(tmp_path):
+    random = np.random.default_rng(0)
+
+    def edit(rows):
+        for row in rows:
+            row["label"], places = int(random.random() < 0.05), random.permutation(len(row["visit_codes"]))
+            row["visit_codes"] = [[code for code in visit if code in CODES] for visit in row["visit_codes"]]
+            if random.random() < 0.5:
+                row["label"] = int(places[0] < places[1])
+                for place, code in zip(places, RISK_CODES, strict=False):
+                    row["visit_codes"][place].append(code)
+
+    cohort = write_cohort(tmp_path / "cohort", 1200, edit=edit)
+    study, model = replace(Study.open(cohort), folds=[0]), {"width": 4, "reader_width": 2, "time": False}
+    settings = Settings().changed(model=model, pretraining={"forecast_weight": 0}, finetuning={"epochs": 2})
+    start = pretraining.untrained(load_cohort(cohort).vocabulary, settings)
+    [network] = finetune(study, start, settings, tmp_path).networks
+    layer = network.key_codes
+    first, second = (layer.places[start.vocabulary.ids[code]] for code in RISK_CODES)
+    assert max(first, second) == 1 and (layer.places < layer.count).sum() <= 5
+    scores = layer.queries @ layer.keys.T
+    assert scores[second, first] > scores[first, second] + 2
+
+
+def test_a_setting_named_self_is_refused_like_any_other(tmp_path):
+    (tmp_path / "settings.toml").write_text("self = 1", encoding="utf-8")
+    with pytest.raises(UserError, match="self: Extra inputs"):
+        toobert.resolve_settings(file=tmp_path / "settings.toml")

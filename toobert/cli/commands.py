@@ -43,7 +43,7 @@ def train(
         bool | None,
         Option(
             "--cross-validate/--no-cross-validate",
-            help="Judge on all patients, not on the test split. [default: under 300 outcomes]",
+            help="Evaluate on all patients, not on the test split. [default: under 300 outcomes]",
         ),
     ] = None,
     objective: Objective = None,
@@ -56,7 +56,7 @@ def train(
     threads: Threads = None,
     hide_up_to: HideUpTo = 10,
 ) -> None:
-    """Pretrain, fine-tune and judge a model. If killed, run it again to resume."""
+    """Pretrain, fine-tune and evaluate a model. If killed, run it again to resume."""
     from toobert.settings import resolve_settings
 
     pretraining = {"epochs": epochs, "swap_rate": swap_rate}
@@ -106,7 +106,7 @@ def finetune(
     out: Out,
     preset: Annotated[Literal["paper"] | None, Option(help="[default: as in pretraining]")] = None,
     seed: Seed = None,
-    epochs: Annotated[int | None, Option(help="The most epochs for each fold.")] = None,
+    epochs: Annotated[int | None, Option(help="The most epochs of fine-tuning.")] = None,
     settings_file: SettingsFile = None,
     device: Device = None,
     threads: Threads = None,
@@ -164,7 +164,7 @@ def evaluate(
     device: Device = None,
     threads: Threads = None,
 ) -> None:
-    """Judge a trained model, or your own scores, on a labelled cohort."""
+    """Evaluate a trained model, or your own scores, on a labelled cohort."""
     from toobert.use import validation
 
     metrics = validation.evaluate(

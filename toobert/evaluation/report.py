@@ -147,7 +147,7 @@ def summary_table(metrics: Json) -> Table:
         "Model",
         *["AUC of folds"] * has_folds,
         "AUC (95%)",
-        title=f"Judged on {wording.JUDGED_ON[metrics['basis']]}",
+        title=f"Evaluated on {wording.JUDGED_ON[metrics['basis']]}",
         title_justify="left",
         caption=Text(" ".join(filter(None, notes))),
         caption_justify="left",

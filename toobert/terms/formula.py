@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from toobert.inputs.histories import Histories
 from toobert.inputs.vocabulary import Vocabulary
@@ -21,12 +22,19 @@ class Term:
     def values(self, predictors: Predictors, vocabulary: Vocabulary) -> np.ndarray:
         ids = [vocabulary.ids[code] for code in self.codes]
         if self.kind == "order":
-            return order_of(*predictors.last_visit[:, ids].toarray().T)
+            return order_of(*(_column(predictors.last_visit, one) for one in ids))
         if self.codes:
-            return predictors.by_kind[self.kind][:, ids].toarray().ravel()
+            return _column(predictors.by_kind[self.kind], ids[0])
         if self.kind == "constant":
             return np.ones(len(predictors.facts))
         return predictors.facts[:, predictors.fact_names.index(self.kind)]
+
+
+def _column(table: csc_array, column: int) -> np.ndarray:
+    """SciPy's own indexing takes a millisecond, and a search reads thousands of columns."""
+    values, entries = np.zeros(table.shape[0], table.dtype), slice(*table.indptr[column : column + 2])
+    values[table.indices[entries]] = table.data[entries]
+    return values
 
 
 def log_odds(formulas: Sequence[Sequence[Term]], histories: Histories, vocabulary: Vocabulary) -> np.ndarray:

@@ -83,9 +83,7 @@ def _judged_scores(samples: Samples, columns: dict[str, np.ndarray]) -> Judged:
     if not is_judged.any():
         raise UserError("No sample has a score in every column.")
     if missing := int((~is_judged).sum()):
-        console.print(
-            f"{missing:,} of the cohort's {len(samples):,} samples lack a score, and are not judged."
-        )
+        console.print(f"{missing:,} of the cohort's {len(samples):,} samples lack a score, and are left out.")
     scores, shorter = {name: column[is_judged] for name, column in columns.items()}, {}
     for horizon in horizon_names(samples.manifest.task.horizon)[:-1]:
         if names := [name for name in scores if f"{name}_{horizon}" in scores]:
@@ -110,7 +108,9 @@ def _judged_model(
         )
     if found.is_seen.all():
         own = " Its run's report has its cross-validated results." * model.record.cross_validated
-        raise UserError(f"The model has seen every patient of {cohort}, so none can judge it.{own}")
+        raise UserError(
+            f"The model has seen every patient of {cohort}, so none is left to evaluate it on.{own}"
+        )
     if model.seen is None and not found.is_same_source:
         console.print(
             "This model keeps no ids, and knows its source only by its files. "

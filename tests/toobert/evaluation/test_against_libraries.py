@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 import ehrprep
 import toobert
 
-PRINTS_FIGURES = True
+FIGURES = "all"
 DAYS = {"_24m": 731, "": 1827}
 
 

@@ -13,6 +13,7 @@ from tests.toobert.cohorts import write_cohort
 from toobert.evaluation.report import summary_table, write_evaluation
 from toobert.labels.study import Study
 
+FIGURES = "svg"
 CURVES = [
     {
         "model": "toobert",
