@@ -20,6 +20,8 @@ from toobert.evaluation import figures
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+FIGURES = "all"
+
 
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):

@@ -19,7 +19,10 @@ from toobert.cli import app
 from toobert.labels.study import Study
 from toobert.runs import checkpoints_beside
 
-QUICK = "cross_validate = false\n[pretraining]\nepochs = 1\nmin_steps = 4\n[finetuning]\nepochs = 3\nmin_steps = 8\n"
+QUICK = (
+    "cross_validate = false\n"
+    + "[pretraining]\nepochs = 1\nmin_steps = 4\n[finetuning]\nepochs = 3\nmin_steps = 8\n"
+)
 
 
 def command(*arguments):

@@ -51,7 +51,7 @@ def table(
     threads: Threads = None,
     hide_up_to: HideUpTo = 10,
 ) -> None:
-    """Compare seven baselines, the five objectives, forward selection and the whole model on the same folds."""
+    """Compare seven baselines, the five objectives, forward selection and the blend on the same folds."""
     with _experiment(context) as (bench, folder):
         from toobert.experiments import table
 
