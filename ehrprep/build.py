@@ -9,8 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from duckdb import DuckDBPyConnection
-
 from ehrcommon.agreed import MAX_UNKNOWN_SHARE
 from ehrcommon.cohort_format import FORMAT
 from ehrcommon.errors import UserError
@@ -21,12 +19,12 @@ from ehrprep.cohort.actions import Actions
 from ehrprep.cohort.flow import attrition_table
 from ehrprep.cohort.manifest import MANIFEST_TABLES, describe_cohort, findings
 from ehrprep.cohort.plan import Trained
-from ehrprep.cohort.shared import SharedRecords
 from ehrprep.database import connect
 from ehrprep.new_patients import require_drug_tables, rules_of
 from ehrprep.options import Options as Options
 from ehrprep.preparation import Preparation, fingerprints
 from ehrprep.quality.checks import SUITE_FILE, write_suite
+from ehrprep.quality.queries import Queries, querying
 from ehrprep.quality.report import write_report
 from ehrprep.quality.validation import Validation, validate
 
@@ -80,15 +78,18 @@ def _build(task: Task, source_path: Path, out: Path, options: Options, trained: 
             require_drug_tables(trained, options, read.events)
         with connect(Path(scratch, "cohort"), options.memory_limit) as connection:
             actions = Actions(connection, read.events, plan)
-            shared = SharedRecords(read.cache, plan, Path(scratch, "records"))
-            actions.make([*_FILES, *MANIFEST_TABLES], draft, shared, options.progress)
+            actions.make([*_FILES, *MANIFEST_TABLES], draft, read.cache, Path(scratch), options.progress)
             found = findings(actions)
             manifest = describe_cohort(actions, found, read.inputs + fingerprints(source, own_files))
         _refuse_useless(manifest, found.labels)
-        with connect(Path(scratch, "checks"), options.memory_limit) as connection:
-            validation = _validated(connection, draft, out, manifest, options)
+        manifest.write(draft)
+        with (
+            connect(Path(scratch, "checks"), options.memory_limit) as connection,
+            querying(draft, connection) as queries,
+        ):
+            validation = _validated(queries, draft, out, manifest, options)
             options.progress("Writing the report")
-            report = write_report(draft, validation, options.hide_up_to, connection)
+            report = write_report(draft, validation, options.hide_up_to, queries)
     used = {path.resolve() for _, path in own_files}
     ignored = [source.name_of(path) for path in source.ignored if path.resolve() not in used]
     return Cohort(out, manifest.model_dump(mode="json"), found.labels, validation, report.attention, ignored)
@@ -132,17 +133,14 @@ def _refuse_useless(manifest: Manifest, labels: Counter[int | None]) -> None:
     raise UserError(f"{problem}\n\n{attrition_table(attrition)}")
 
 
-def _validated(
-    connection: DuckDBPyConnection, draft: Path, out: Path, manifest: Manifest, options: Options
-) -> Validation:
+def _validated(queries: Queries, draft: Path, out: Path, manifest: Manifest, options: Options) -> Validation:
     options.progress("Validating")
-    manifest.write(draft)
     # The user may have changed thresholds or added expectations to the cohort that this one replaces.
     if (out / SUITE_FILE).is_file():
         shutil.copyfile(out / SUITE_FILE, draft / SUITE_FILE)
     else:
         write_suite(draft)
-    validation = validate(draft, connection, options.engine)
+    validation = validate(draft, queries, options.engine)
     if not validation.passed:
         objections = (
             f"  {each.description}: {each.error or f'{each.numerator} of {each.denominator}'}. {each.advice}"

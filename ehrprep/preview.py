@@ -9,7 +9,6 @@ from ehrprep.cohort.actions import Actions
 from ehrprep.cohort.flow import attrition_table
 from ehrprep.cohort.follow_up import period_lines
 from ehrprep.cohort.manifest import FINDING_TABLES, findings
-from ehrprep.cohort.shared import SharedRecords
 from ehrprep.database import connect
 from ehrprep.options import Options
 from ehrprep.preparation import Preparation, scratch_beside
@@ -34,12 +33,7 @@ class Preview:
             plan, read = prepared.planned(out, scratch)
             with connect(scratch / "cohort", options.memory_limit) as connection:
                 actions = Actions(connection, read.events, plan)
-                actions.make(
-                    FINDING_TABLES,
-                    scratch,
-                    SharedRecords(read.cache, plan, scratch / "records"),
-                    options.progress,
-                )
+                actions.make(FINDING_TABLES, scratch, read.cache, scratch, options.progress)
                 self.found = findings(actions)
         self.task, self.periods = task, actions.outcome_period.periods
 

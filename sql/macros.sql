@@ -14,6 +14,15 @@ CREATE MACRO is_long(admitted, ends) AS epoch(ends - admitted) > 86400 * getvari
 
 CREATE MACRO end_of(day) AS day::TIMESTAMP + INTERVAL 1 DAY - INTERVAL 1 MICROSECOND;
 
+-- For a table of concepts, one list that says of each concept whether it is in the table. `has_any` looks a group
+-- of records up in that list. The first of them mostly settles it, which spares reading the rest.
+CREATE MACRO flags_of(chosen) AS TABLE
+SELECT list(concept IN (SELECT concept FROM query_table(chosen)) ORDER BY concept) AS flags
+FROM range(1, (SELECT coalesce(max(concept), 0) + 1 FROM query_table(chosen))) AS numbers(concept);
+
+CREATE MACRO has_any(concepts, flags) AS
+    CASE WHEN flags[concepts[1]] THEN true ELSE list_contains(list_select(flags, concepts), true) END;
+
 -- Whether a record was known at a moment of prediction, and still stood. A record with a time is compared with
 -- the `cut`, and one with only a date with `known_by`, the last day that counts as past. So a stay from 25 June
 -- to 5 July was not known on 1 July, and a dispensing that was returned on 2 July still stood.

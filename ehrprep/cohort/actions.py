@@ -14,12 +14,15 @@ from ehrprep.cohort.coverage import DEATHS, STAYS, Coverage
 from ehrprep.cohort.files import CohortFiles
 from ehrprep.cohort.flow import INCLUDED, lines_of
 from ehrprep.cohort.follow_up import OutcomePeriod, coverage_of, outcome_period
+from ehrprep.cohort.kept import KeptSteps
+from ehrprep.cohort.origins import Origins
 from ehrprep.cohort.plan import Plan
 from ehrprep.cohort.record_period import record_period
-from ehrprep.cohort.runner import Runner, needed
-from ehrprep.cohort.shared import SharedRecords
+from ehrprep.cohort.runner import Runner
 from ehrprep.cohort.steps import STEPS, Step
+from ehrprep.cohort.token_lists import list_tokens
 from ehrprep.database import bind, load, records, run, view_parquet
+from ehrprep.ingest.cache import Cache
 from ehrprep.ingest.events import CODE_TABLES, SHARD_TABLES, Events
 from ehrprep.sources.layout import Source
 
@@ -38,7 +41,7 @@ _DOING = {
     "output/trajectories": "Writing trajectories",
     "visits/task_visits": "Labelling",
     "splits/folds": "Matching",
-    "histories/part_tokens": "Writing histories",
+    "histories/member_parts": "Writing histories",
 }
 
 
@@ -55,37 +58,49 @@ class Actions:
         self.outcome_period = OutcomePeriod(None, None, [])
 
     def make(
-        self, wanted: Collection[str], folder: Path, shared: SharedRecords, progress: Callable[[str], None]
+        self,
+        wanted: Collection[str],
+        folder: Path,
+        cache: Cache | None,
+        scratch: Path,
+        progress: Callable[[str], None],
     ) -> None:
         """Leaves the `wanted` tables in the database, and the files in `folder`."""
         connection, plan, shards = self.connection, self.plan, self.events.summary["shards"]
         bind(connection, **plan.values())
         run(connection, "macros")
-        of_shard = {table: partial(self._view, table) for table in SHARD_TABLES} | shared.views(connection)
-        steps = needed(
-            [step for step in STEPS if step.applies(plan.modes)], wanted, [*of_shard, *shared.files]
-        )
+        steps, frames = [step for step in STEPS if step.applies(plan.modes)], self._frames()
+        kept = KeptSteps(cache, self.events, Origins(steps, plan, frames), scratch / "kept")
+        given: dict[str, Callable[[], object]] = {
+            **{name: partial(load, connection, name, frame) for name, frame in frames.items()},
+            **{name: partial(self._load, name, make) for name, make in PACKAGED.items()},
+            **{name: partial(self._view, name) for name in CODE_TABLES},
+        }
+        of_shard = {table: partial(self._view, table) for table in SHARD_TABLES}
         with CohortFiles(connection, folder, dict(plan.tables.kinds), plan.task.describe) as files:
 
             def do(step: Step, shard: int | None) -> None:
+                if step in kept.found:
+                    kept.restore(connection, step, shard)
+                    return
                 if step.name in _DOING:
                     is_divided = shard is not None and shards > 1
                     progress(_DOING[step.name] + f" ({(shard or 0) + 1} of {shards})" * is_divided)
                 if not step.is_sql:
                     getattr(self, step.name)()
-                elif step.makes.endswith(".parquet"):
+                elif step.makes_a_file:
                     files.add(step.makes.removesuffix(".parquet"), step.name)
                 else:
                     run(connection, step.name)
-                shared.set_aside(connection, step.makes.split(), shard)
+                kept.set_aside(connection, step, shard)
 
-            Runner(connection, shards, self._given(), of_shard, do).run(steps)
-        shared.finish(folder)
+            Runner(connection, shards, given, of_shard, do, kept.find).run(steps, wanted)
+        kept.finish(folder)
 
     def _view(self, table: str, shard: int | None = None) -> None:
         view_parquet(self.connection, table, self.events.path(table, shard))
 
-    def _given(self) -> dict[str, Callable[[], object]]:
+    def _frames(self) -> dict[str, pl.DataFrame]:
         plan, trained = self.plan, self.plan.trained
         rules = [*(line.rule for line in self.lines), INCLUDED]
         frames = {
@@ -99,6 +114,7 @@ class Actions:
             ),
             "user_map": pl.DataFrame(plan.user_map, {"icd9": pl.String, "icd10": pl.String}),
             "dictionary": dictionary(plan.source, self.events),
+            "record_period": record_period(plan.observation, self._coverage),
         }
         if trained:
             edges = [dict(edge) | {"item": str(edge.item)} for edge in trained.manifest.lab_edges]
@@ -106,11 +122,7 @@ class Actions:
                 "trained_vocabulary": trained.vocabulary,
                 "trained_edges": pl.DataFrame(edges, _LAB_EDGES),
             }
-        return {
-            **{name: partial(load, self.connection, name, frame) for name, frame in frames.items()},
-            **{name: partial(self._load, name, make) for name, make in PACKAGED.items()},
-            **{name: partial(self._view, name) for name in CODE_TABLES},
-        }
+        return frames
 
     def _load(self, table: str, make: Callable[[], pl.DataFrame]) -> None:
         load(self.connection, table, make())
@@ -143,8 +155,11 @@ class Actions:
         for table, row in periods.items():
             load(self.connection, table, pl.DataFrame([row], dict.fromkeys(row, pl.Date)))
 
-    def find_record_period(self) -> None:
-        load(self.connection, "record_period", record_period(self.plan.observation, self._coverage))
+    def list_visit_tokens(self) -> None:
+        list_tokens(self.connection, "visit_records", "concept_tokens", "visit_tokens")
+
+    def list_part_tokens(self) -> None:
+        list_tokens(self.connection, "part_records", "part_meanings", "part_tokens")
 
     def check_extra_tokens(self) -> None:
         task, is_kept = self.plan.task, dict(self.connection.table("kinds_in_vocabulary").fetchall())

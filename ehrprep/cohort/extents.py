@@ -1,10 +1,9 @@
 """When a stream of records begins and ends, in a way that stray dates and thin tails cannot move."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from itertools import pairwise
+from itertools import chain, groupby, pairwise
 from statistics import median
 
 # Of the usual number of records a month. A register often starts small, and ends with late reports.
@@ -41,39 +40,39 @@ class Extent:
         latest = max(date.today(), min(records))
         counts = {day.toordinal(): rows for day, rows in records.items() if day <= latest}
         days = sorted(counts)
-        ends = (_edge(days, counts, share) for share in (_THIN_END, _THIN_START))
-        return cls(_edge(days[::-1], counts, _THIN_START), *ends)
+        months = {day.toordinal(): (day.year, day.month) for day in records}
+        by_month = [[*own] for _, own in groupby(days, months.__getitem__)]
+        backwards = [own[::-1] for own in reversed(by_month)]
+        ends = (_edge(by_month, counts, share) for share in (_THIN_END, _THIN_START))
+        return cls(_edge(backwards, counts, _THIN_START), *ends)
 
 
-def _edge(days: list[int], counts: Mapping[int, int], thin: float) -> Edge:
-    """`days` run towards the edge that is sought."""
-    days = _without_strays(_without_thin_months(days, counts, thin), counts)
+def _edge(months: list[list[int]], counts: Mapping[int, int], thin: float) -> Edge:
+    """The `months`, and the days in each, run towards the edge that is sought."""
+    days = _without_strays(_without_thin_months(months, counts, thin), counts)
     gaps = _last_gaps(days)
     return Edge(days[-1], _slack(gaps), round(median(gaps or [1])))
 
 
-def _without_thin_months(days: list[int], counts: Mapping[int, int], thin: float) -> list[int]:
+def _without_thin_months(months: list[list[int]], counts: Mapping[int, int], thin: float) -> list[int]:
     """Walks outwards from the middle record. Only months that were not thin set what is usual."""
-    by_month: dict[date, list[int]] = {}
-    for day in days:
-        by_month.setdefault(date.fromordinal(day).replace(day=1), []).append(day)
-    rows = Counter({month: sum(counts[day] for day in own) for month, own in by_month.items()})
+    days, sizes = [*chain(*months)], [sum(map(counts.__getitem__, own)) for own in months]
     usual: list[int] = []
-    kept, passed, half = days[0], 0, rows.total() / 2
-    for month, own in by_month.items():
+    kept, passed, half = days[0], 0, sum(sizes) / 2
+    for own, rows in zip(months, sizes, strict=True):
         level = median(usual[-_MONTHS_REMEMBERED:] or [0])
         # The month in which the records stop is only partly filled.
         share_of_month = min(abs(own[-1] - kept) / 30, 1)
-        if passed < half or level < _STEADY_MONTH or rows[month] >= thin * level * share_of_month:
-            usual.append(rows[month])
+        if passed < half or level < _STEADY_MONTH or rows >= thin * level * share_of_month:
+            usual.append(rows)
             kept = own[-1]
-        passed += rows[month]
+        passed += rows
     return days[: days.index(kept) + 1]
 
 
 def _without_strays(days: list[int], counts: Mapping[int, int]) -> list[int]:
     """A few records that lie years beyond the rest, in a stream too sparse to have thin months."""
-    beyond = sum(counts[day] for day in days)
+    beyond = sum(map(counts.__getitem__, days))
     few = max(_STRAY_SHARE * beyond, 1)
     for number, (day, following) in enumerate(pairwise(days), 1):
         beyond -= counts[day]

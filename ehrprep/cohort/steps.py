@@ -2,7 +2,8 @@
 
 A name with a slash is a file in `sql/`, and any other a method of `actions.Actions`. A step that reads
 patients' rows runs once for each shard, and `all_x` is the table `x` of every shard together. A step with
-modes applies to a plan that has each of them, where `a|b` is either.
+modes applies to a plan that has each of them, where `a|b` is either. What a kept step makes stays in
+the cache, for as long as nothing changes that went into it.
 """
 
 from collections.abc import Collection
@@ -14,10 +15,15 @@ class Step(NamedTuple):
     reads: str
     makes: str
     modes: str = ""
+    is_kept: bool = False
 
     @property
     def is_sql(self) -> bool:
         return "/" in self.name
+
+    @property
+    def makes_a_file(self) -> bool:
+        return self.makes.endswith(".parquet")
 
     def applies(self, modes: Collection[str]) -> bool:
         return all(any(mode in modes for mode in either.split("|")) for either in self.modes.split())
@@ -81,6 +87,7 @@ STEPS = [
         "concepts general_equivalences icd_descriptions icd_headings",
         "claims beyond code_map",
         "icd10_to_icd9",
+        is_kept=True,
     ),
     Step(
         "tokens/gem_targets_of_format_1",
@@ -111,12 +118,13 @@ STEPS = [
     ),
     Step("check_codes", "resolution concepts aliases", "", "training|validation"),
     Step("phenotypes/flags", "criterion_concepts clauses", "concept_flags"),
+    Step("phenotypes/removed", "criterion_concepts clauses", "removed_concepts"),
+    Step("histories/task_concepts", "concepts lab_concepts removed_concepts", "task_concepts"),
     Step(
         "phenotypes/systems", "clauses criteria listed_codes criterion_concepts concepts", "showing_systems"
     ),
     Step("find_periods", "showing_systems", "outcome_period index_period"),
-    Step("find_record_period", "", "record_period"),
-    Step("visits/windows", "", "visits_of period_of records_in is_in_a_visit", "windows"),
+    Step("visits/windows", "", "period_of visits_of records_in is_in_a_visit", "windows"),
     # Each patient's phenotypes and time under observation.
     Step("source/events", "contacts", "care events"),
     Step("visits/stays", "stays", "visits_of records_in is_in_a_visit", "stays"),
@@ -134,7 +142,7 @@ STEPS = [
     Step("follow_up/stated_periods", "periods", "observed_periods", "stated_periods"),
     Step("follow_up/required_periods", "periods patients", "observed_periods", "required_periods"),
     Step("follow_up/open_periods", "periods", "observed_periods", "open_periods"),
-    Step("follow_up/record_spans", "care results stays", "record_spans"),
+    Step("follow_up/record_spans", "care results stays", "record_spans", is_kept=True),
     Step("follow_up/observation", "observed_periods record_spans", "observation_at"),
     # Samples at fixed index dates.
     Step("samples/index_date", "patients", "samples", "index_date"),
@@ -142,15 +150,20 @@ STEPS = [
     Step("samples/index_stays", "stays", "index_stays"),
     Step("samples/discharge", "index_stays", "samples", "discharge"),
     Step("samples/admission", "index_stays", "samples", "admission"),
+    Step("samples/event_days", "occurrences", "event_days"),
     Step(
-        "samples/index_event", "occurrences observation_at index_period", "event_days samples", "index_event"
+        "samples/index_event",
+        "event_days observation_at index_period",
+        "samples",
+        "index_event",
+        is_kept=True,
     ),
     Step("samples/index_table", "index_rows patients", "samples", "index_table"),
     Step("samples/last_record", "care results stays", "samples", "last_record"),
     # The split.
     Step("splits/units", "patients groups", "units"),
     Step("splits/first_index_dates", "samples", "first_index_dates", "fixed"),
-    Step("splits/by_hash", "units", "splits", "by_hash"),
+    Step("splits/by_hash", "units", "splits", "by_hash", is_kept=True),
     Step("splits/by_time", "units first_index_dates", "splits", "by_time"),
     Step("splits/by_time_and_hash", "units all_units all_first_index_dates", "splits", "by_time_and_hash"),
     Step("splits/counted", "splits", "counted_patients", "training"),
@@ -159,45 +172,54 @@ STEPS = [
     Step("histories/whole_records", "patients", "record_ends", "targets"),
     Step("histories/to_last_sample", "samples splits", "record_ends", "fixed"),
     Step("labs/value_counts", "results lab_items counted_patients record_ends", "value_counts"),
-    Step("labs/edges", "all_value_counts lab_items", "lab_edges", "training"),
+    Step("labs/edges", "all_value_counts lab_items", "lab_edges", "training", is_kept=True),
     Step("labs/trained_edges", "trained_edges", "lab_edges", "validation|scoring"),
-    Step("labs/care", "results care lab_edges lab_concepts", "lab_care token_care"),
+    Step("labs/care", "results lab_edges lab_concepts", "lab_care", is_kept=True),
+    Step("labs/token_care", "care lab_care", "token_care"),
     Step("histories/known_care", "token_care record_ends", "known_care"),
-    Step(
-        "visits/record_visits",
-        "known_care visits_of records_in concept_tokens",
-        "record_frames record_visits",
-    ),
-    Step("tokens/counts", "record_visits counted_patients", "counted_tokens token_counts"),
+    Step("visits/record_visits", "known_care visits_of", "record_visits", is_kept=True),
+    Step("visits/records", "known_care record_visits records_in", "visit_records"),
+    Step("list_visit_tokens", "visit_records concept_tokens", "visit_tokens"),
+    Step("tokens/counts", "visit_tokens record_visits counted_patients", "token_counts"),
     Step(
         "output/record_fates",
         "care events lab_care record_ends is_in_a_visit mapped_codes",
         "record_fates unmapped_counts",
+        is_kept=True,
     ),
-    Step("tokens/common", "tokens all_token_counts", "token_totals", "training"),
+    Step("tokens/common", "tokens all_token_counts", "token_totals", "training", is_kept=True),
     Step(
         "tokens/trained", "tokens all_token_counts trained_vocabulary", "token_totals", "validation|scoring"
     ),
+    Step("tokens/kept", "concept_tokens token_totals", "kept_tokens"),
     Step(
         "output/vocabulary",
         "token_totals concepts described code_parents",
         "vocabulary.parquet",
         "training",
+        is_kept=True,
     ),
     Step("output/trained_vocabulary", "trained_vocabulary", "vocabulary.parquet", "validation|scoring"),
     Step("output/kinds_in_vocabulary", "mapped_codes token_totals", "kinds_in_vocabulary"),
     Step("check_extra_tokens", "kinds_in_vocabulary", "", "training"),
     Step(
-        "output/trajectories",
-        "record_visits token_totals patients splits record_ends",
-        "trajectories.parquet",
+        "records/trajectory_visits",
+        "visit_tokens token_totals record_visits patients record_ends",
+        "trajectory_visits",
     ),
     Step(
+        "output/trajectories",
+        "trajectory_visits tokens patients splits record_ends",
+        "trajectories.parquet",
+        is_kept=True,
+    ),
+    Step("tokens/dropped", "visit_tokens token_totals record_visits", "dropped_tokens", is_kept=True),
+    Step(
         "output/omitted",
-        "criterion_records criterion_concepts clauses concepts record_visits token_totals patients",
+        "criterion_records criterion_concepts clauses concepts dropped_tokens token_totals patients",
         "omitted.parquet",
     ),
-    Step("output/rare_token_patients", "counted_tokens token_totals", "rare_token_patients"),
+    Step("output/rare_token_patients", "dropped_tokens counted_patients", "rare_token_patients"),
     # The whole records that forecasting learns from.
     Step("records/care", "token_care counted_patients record_period", "last_seen whole_care"),
     Step(
@@ -206,27 +228,34 @@ STEPS = [
         "whole_visits whole_index_dates",
         "fixed",
     ),
-    Step("records/shared_visits", "record_frames patients", "whole_visits whole_index_dates", "targets"),
+    Step("records/shared_visits", "record_visits patients", "whole_visits whole_index_dates", "targets"),
     Step("records/to_the_end", "patients observed_periods", "own_periods", "to_the_end"),
     Step("records/to_last_record", "patients observed_periods record_spans", "own_periods", "to_last_record"),
     Step(
+        "records/followed",
+        "own_periods counted_patients record_period last_seen patients splits whole_index_dates",
+        "followed_patients",
+    ),
+    Step(
         "output/records",
-        "concept_tokens token_totals records_in whole_care whole_visits own_periods record_period last_seen "
-        "patients splits whole_index_dates",
+        "records_in whole_care whole_visits followed_patients kept_tokens tokens",
         "records.parquet",
         "training",
+        is_kept=True,
     ),
     # The visits that histories are made from.
-    Step("histories/task_care", "token_care concepts concept_flags", "task_care"),
-    Step("samples/paper/long_records", "record_visits", "record_sizes long_records", "paper"),
+    Step("histories/task_care", "token_care task_concepts", "task_care"),
+    Step("samples/paper/record_sizes", "record_visits", "record_sizes", "paper"),
+    Step("samples/paper/long_records", "record_sizes", "long_records", "paper"),
     Step("histories/paper", "task_care long_records", "timelines", "paper"),
     Step("histories/by_patient", "task_care", "timelines", "next_visit|stays next_visit|fixed"),
-    Step("histories/by_moment", "token_care task_care samples", "moments timelines", "fixed windows"),
-    Step("visits/task_visits", "visits_of timelines", "visits"),
+    Step("histories/shared_timelines", "token_care samples", "moments", "fixed windows", is_kept=True),
+    Step("histories/by_moment", "task_care moments", "timelines", "fixed windows"),
+    Step("visits/task_visits", "visits_of timelines", "visits", is_kept=True),
     # Samples at each next visit.
     Step("samples/visit_targets", "visits patients", "targets", "next_visit recorded"),
     Step("samples/stay_targets", "stays", "targets", "next_visit long_stay"),
-    Step("samples/next_visit", "targets stays", "samples visit_counts", "next_visit"),
+    Step("samples/next_visit", "targets stays", "samples visit_counts", "next_visit", is_kept=True),
     Step("samples/paper/first_outcome", "occurrences visits long_records", "targets", "paper recorded"),
     Step("samples/paper/last_stay", "stays long_records", "targets", "paper long_stay"),
     Step(
@@ -237,13 +266,16 @@ STEPS = [
     ),
     # The cut at each moment of prediction.
     Step("histories/own_timeline", "samples", "moments", "targets|stays"),
-    Step("histories/visit_counts", "moments visits", "visit_counts", "fixed"),
+    Step("histories/visit_counts", "moments visits", "visit_counts", "fixed", is_kept=True),
+    Step("histories/long_moments", "moments visit_counts", "long_moments"),
+    Step("histories/cut_windows", "long_moments visits", "cut_windows", "windows fixed|paper", is_kept=True),
+    Step("histories/no_cut_windows", "", "cut_windows", "stays|next_visit"),
+    Step("histories/part_keys", "cut_windows records_in timelines", "part_keys_in"),
     Step(
-        "histories/parts",
-        "moments visit_counts visits timelines records_in concept_tokens token_totals",
-        "long_moments long_visits part_records parts known_parts",
+        "histories/parts", "visits long_moments kept_tokens task_concepts part_keys_in", "parts", is_kept=True
     ),
-    Step("histories/lengths", "known_parts long_moments", "lengths"),
+    Step("histories/cut", "", "known_parts"),
+    Step("histories/lengths", "parts known_parts long_moments", "lengths", is_kept=True),
     Step("phenotypes/at_index", "criterion_records clauses uses samples", "answers"),
     # Labels, which alone look ahead.
     Step("follow_up/samples", "samples observation_at", "observation", "fixed"),
@@ -279,14 +311,20 @@ STEPS = [
     Step("output/attrition", "verdicts labels", "attrition_counts"),
     # The samples as they are written.
     Step(
-        "histories/part_tokens",
-        "moments members known_parts parts part_records concept_tokens token_totals concept_flags",
-        "member_moments member_parts part_tokens",
+        "histories/member_parts",
+        "moments members known_parts parts",
+        "member_moments member_parts used_parts",
     ),
     Step(
+        "histories/part_records",
+        "visits used_parts part_keys_in concept_tokens task_concepts token_totals concept_flags",
+        "part_records part_meanings",
+    ),
+    Step("list_part_tokens", "part_records part_meanings", "part_tokens"),
+    Step(
         "histories/contents",
-        "member_moments member_parts members parts part_tokens visits patients history_limit",
-        "divided_visits contents histories",
+        "member_moments member_parts members used_parts part_tokens visits patients history_limit",
+        "divided_visits states contents histories",
     ),
     Step("histories/own_index_dates", "samples", "index_dates", "own_index_dates"),
     Step("histories/last_visit_dates", "member_parts visits", "index_dates", "paper|last_record"),
@@ -294,7 +332,7 @@ STEPS = [
     Step("histories/covariates", "samples members covariate_values", "sample_covariates"),
     Step(
         "output/labelled",
-        "members patients splits index_dates labels histories contents folds groups",
+        "members patients splits index_dates labels histories contents tokens folds groups",
         "labelled.parquet",
     ),
     Step(

@@ -54,12 +54,11 @@ def audit(manifest: Manifest, queries: Queries, disclosure: Disclosure, fewest: 
         measures["visits"] = _UNMATCHED_VISITS if manifest.task.matching == "none" else _MATCHED_VISITS
     if manifest.source.dates_shifted:
         del measures["index_year"]
-    candidates = queries.rows(
-        "audit_codes",
-        cases=everyone["cases"],
-        controls=everyone["controls"],
-        hide_up_to=fewest,
+    strongest = queries.rows(
+        "audit_codes", cases=everyone["cases"], controls=everyone["controls"], hide_up_to=fewest
     )
+    holders = queries.holders([(row["code"], row["in_last_visit"]) for row in strongest])
+    candidates = [strongest[held["place"]] | held for held in holders if held["patients"] > fewest]
     # Ordered again by what is published, so that a rank says nothing about a hidden count.
     ranked = sorted(
         (_code(row, cases, controls, disclosure) for row in candidates),

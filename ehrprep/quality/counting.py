@@ -1,5 +1,6 @@
 """Counts the numerator and denominator of every built-in check."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from ehrcommon.cohort_format import FORMAT, column_problems
@@ -8,7 +9,7 @@ from ehrcommon.manifest import Manifest, TableRows
 from ehrcommon.tasks.code_lists import SERIAL_SYSTEMS, ends_of
 from ehrprep.cohort.definitions import Definitions
 from ehrprep.quality.checks import CHECKS
-from ehrprep.quality.queries import Queries, UnreadableError
+from ehrprep.quality.queries import SCANNED, Queries, UnreadableError
 
 Count = tuple[int, int]
 
@@ -24,6 +25,10 @@ def count_checks(cohort: Path, manifest: Manifest, queries: Queries) -> dict[str
     counts |= _count_source(manifest)
     columns = sum(map(len, FORMAT["tables"].values()))
     counts["format_columns"] = (sum(map(len, _format_problems(cohort).values())), columns)
+    for table in SCANNED:
+        # An unreadable file fails just the queries that need it.
+        with suppress(UnreadableError):
+            queries.scan(table)
     for query, parameters in _parameters(manifest).items():
         try:
             [row] = queries.rows(query, **parameters)

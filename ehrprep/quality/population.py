@@ -57,7 +57,7 @@ def group_names(manifest: Manifest) -> dict[str, str]:
 
 
 def describe(manifest: Manifest, queries: Queries, disclosure: Disclosure) -> dict[str, Any]:
-    groups = {row["name"] or "censored": dict(row) for row in queries.rows("table_one")}
+    groups = {row["name"]: _figures(row["samples"], row["patients"]) for row in queries.rows("table_one")}
     labels = list(group_names(manifest))
     names = _SHARES | (
         {"cases": "With the outcome", "controls": "Without it"} if manifest.is_fixed_horizon else {}
@@ -85,6 +85,14 @@ def describe(manifest: Manifest, queries: Queries, disclosure: Disclosure) -> di
         "distributions": [
             _distribution(key, manifest, series, queries, disclosure) for key in _DISTRIBUTIONS
         ],
+    }
+
+
+def _figures(samples: dict[str, Any], patients: dict[str, Any]) -> dict[Any, list[Any]]:
+    """A count is [samples, patients]. A measure is its patients, and then what its samples give."""
+    return {
+        key: [patients[key], *samples[key]] if key in _MEANS else [samples[key], patients[key]]
+        for key in samples.keys() - {"name"}
     }
 
 

@@ -54,13 +54,14 @@ def write_report(
     cohort: Path,
     validation: Validation,
     hide_up_to: int = 10,
-    connection: duckdb.DuckDBPyConnection | None = None,
+    connection: duckdb.DuckDBPyConnection | Queries | None = None,
 ) -> Report:
     if hide_up_to < 0:
         raise UserError("The largest hidden count cannot be negative.")
     manifest, public = Manifest.read(cohort), Disclosure(hide_up_to)
     try:
         with querying(cohort, connection) as queries:
+            queries.scan("labelled")
             queries.keep("described_patients")
             content, exact = (
                 _content(manifest, queries, validation, each, hide_up_to) for each in (public, Exact())

@@ -79,7 +79,7 @@ class Validation:
 
 
 def validate(
-    cohort: Path, connection: duckdb.DuckDBPyConnection | None = None, engine: Engine = evaluate
+    cohort: Path, connection: duckdb.DuckDBPyConnection | Queries | None = None, engine: Engine = evaluate
 ) -> Validation:
     manifest = Manifest.read(cohort)
     suite = read_suite(cohort)

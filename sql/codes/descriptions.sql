@@ -38,7 +38,7 @@ named AS (
         description || CASE WHEN stem = stems.code THEN '' ELSE ' (under ' || stem || ')' END,
         (-len(stem), rank, description)
     ) AS description
-    FROM stems JOIN (SELECT * RENAME (code AS stem) FROM names) USING (system, stem)
+    FROM (SELECT * RENAME (code AS stem) FROM names) JOIN stems USING (system, stem)
     GROUP BY ALL
 ),
 -- A cut procedure code has no name, so it gets the words that all the codes below it share.

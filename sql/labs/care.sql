@@ -1,5 +1,4 @@
--- `lab_care` has one row per stay or day with results, each as the concept of its bin.
--- `token_care` has those and every other group of records that gives tokens.
+-- One row per stay or day with results, each as the concept of its bin.
 CREATE TABLE lab_care AS
 WITH ranges AS (
     SELECT item_concept, unit, concept, coalesce(lowest, '-inf') AS lowest,
@@ -11,9 +10,4 @@ FROM results
 JOIN (FROM lab_concepts WHERE bin IS NULL) AS unbinned ON unbinned.item_concept = results.concept
 LEFT JOIN ranges ON ranges.item_concept = results.concept AND ranges.unit = results.unit
     AND value >= lowest AND value < below
-GROUP BY ALL;
-
-CREATE VIEW token_care AS
-SELECT * EXCLUDE (gives_tokens) FROM care WHERE gives_tokens
-UNION ALL BY NAME
-FROM lab_care
+GROUP BY ALL

@@ -3,7 +3,8 @@
 -- four times as many controls, drawn at random from all the samples of that length, a later case's included.
 CREATE TABLE unmatched AS
 SELECT patient, sample
-FROM (SELECT *, count_if(label = 1) OVER (PARTITION BY split, length) AS cases FROM all_eligible)
+FROM all_eligible
+JOIN (SELECT split, length, count(*) FILTER (label = 1) AS cases FROM all_eligible GROUP BY ALL) USING (split, length)
 WHERE label = 0
 QUALIFY row_number() OVER (
     PARTITION BY split, length ORDER BY draw('control ' || visits, patient_id), patient_id, visits

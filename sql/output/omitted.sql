@@ -22,10 +22,7 @@ listed AS (
 noted AS (
     SELECT patient, code, reason, first_day, last_day FROM listed JOIN names USING (concept)
     UNION ALL
-    SELECT patient, name, 'not in the vocabulary', first_day, first_day
-    FROM (SELECT patient, first_day, unnest(tokens) AS token FROM record_visits)
-    JOIN token_totals USING (token)
-    WHERE NOT is_kept
+    SELECT patient, name, 'not in the vocabulary', first_day, last_day FROM dropped_tokens JOIN token_totals USING (token)
 ),
 summed AS (
     SELECT patient, code, reason, min(first_day) AS first_date, max(last_day) AS last_date FROM noted GROUP BY ALL

@@ -6,7 +6,7 @@ SELECT CASE
     WHEN NOT gives_tokens THEN 'used for labels only'
     WHEN NOT is_in_a_visit(stay) THEN 'outside any stay'
     ELSE 'kept'
-END AS reason, sum(len(concepts)) AS rows
+END AS reason, sum(len(concepts))::BIGINT AS rows
 FROM (FROM care UNION ALL BY NAME SELECT *, true AS gives_tokens FROM lab_care)
 LEFT JOIN record_ends USING (patient)
 GROUP BY ALL;

@@ -1,22 +1,6 @@
 -- One row: the tokens in both files, against the vocabulary and the task's lists.
-WITH visits AS (
-    SELECT false AS is_history, split = 'test' AS is_test, unnest(visit_codes) AS codes FROM trajectories_file
-    UNION ALL
-    SELECT true, split = 'test', unnest(visit_codes) FROM labelled_file
-),
--- Unnesting a list beside its own tail pairs each token with the next.
-neighbours AS (
-    SELECT is_history, is_test, unnest(codes) AS code, unnest(codes[2:]) AS next_code FROM visits
-),
-counted AS (
-    SELECT
-        code,
-        is_history,
-        bool_and(is_test) AS is_test,
-        count(*) AS uses,
-        count_if(code >= next_code) AS unsorted
-    FROM neighbours
-    GROUP BY code, is_history
+WITH counted AS (
+    SELECT *, false AS is_history FROM trajectories_uses UNION ALL SELECT *, true FROM labelled_uses
 ),
 tokens AS (
     SELECT
@@ -48,7 +32,7 @@ SELECT
     (
         SELECT [
             count(*) FILTER (
-                code IN (SELECT code FROM counted GROUP BY code HAVING bool_and(is_test))
+                code IN (SELECT code FROM counted GROUP BY code HAVING sum(test_uses) > 0 AND sum(other_uses) = 0)
             ),
             count(*)
         ]

@@ -1,13 +1,6 @@
 -- One sample at a patient's first record of a phenotype that has none in the `clean_days` before it, or at each
 -- such record. Those days must have been observed, by a source that would have shown the phenotype: someone who
 -- collects metformin in the drug register's second month is not known to be new to it.
-CREATE TABLE event_days AS
-SELECT patient, known AS index_date, min(if(stay IS NULL, end_of(known), coalesce(known_at, end_of(known)))) AS cut,
-    nullif(max(coalesce(cancelled, 'infinity')), 'infinity') AS cancelled
-FROM occurrences
-WHERE use = 'index'
-GROUP BY ALL;
-
 CREATE TABLE samples AS
 WITH compared AS (
     SELECT *, index_date - getvariable('clean_days')::INTEGER AS clean_from,

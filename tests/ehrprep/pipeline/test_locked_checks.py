@@ -12,15 +12,15 @@ CUT = "is_known(known, known_at, cancelled, known_by, cut)"
 # The check, the step, its rule, and the rule broken.
 BREAKS = [
     ("patients_in_two_splits", "output/labelled", "patient_id, split,", "patient_id, 'test' AS split,"),
-    ("tokens_outside_vocabulary", "histories/part_tokens", "CASE WHEN is_kept THEN token END", "token"),
+    ("tokens_outside_vocabulary", "histories/part_records", "CASE WHEN is_kept THEN token END", "token"),
     ("counts_not_adding_up", "output/labelled", "ORDER BY", "WHERE number = 0 ORDER BY"),
     ("outcome_codes_in_history", "eligibility/prevalent", CUT, "false"),
     ("outcome_tokens_in_history", "eligibility/prevalent", CUT, "false"),
-    ("removed_drugs_in_history", "histories/task_care", "NOT coalesce(is_removed[concept], false)", "true"),
-    ("removed_tokens_in_history", "histories/task_care", "NOT coalesce(is_removed[concept], false)", "true"),
-    ("history_past_index_date", "histories/parts", CUT, "true"),
+    ("removed_drugs_in_history", "histories/task_concepts", "ANTI JOIN", "LEFT JOIN"),
+    ("removed_tokens_in_history", "histories/task_concepts", "ANTI JOIN", "LEFT JOIN"),
+    ("history_past_index_date", "histories/cut", CUT, "true"),
     # Patient 2's stay ends ten days after the next window opens.
-    ("codes_known_after_index", "histories/parts", CUT, "known - 30 <= known_by"),
+    ("codes_known_after_index", "histories/cut", CUT, "known - 30 <= known_by"),
 ]
 
 
@@ -74,6 +74,6 @@ def test_a_cut_by_days_is_caught_where_stays_have_times(data, monkeypatch):
     stays = "1 11 2150-01-01T08:00 2150-01-03T08:00 4019\n1 12 2150-01-03T14:00 2150-01-03T22:00 486"
     built = build(write_mimic(data, stays), "readmission-30d")
     assert (built.decision(1), built.visits(1)) == (1, {"2150-01-01": "ICD9/4019"})
-    broken(monkeypatch, "histories/parts", CUT, "known <= known_by")
+    broken(monkeypatch, "histories/cut", CUT, "known <= known_by")
     with pytest.raises(UserError, match=CHECKS["codes_known_after_index"].description):
         build(data, "readmission-30d")

@@ -14,6 +14,12 @@ SQL_STEPS = [step for step in STEPS if step.is_sql]
 # These run before the steps, or on a finished cohort.
 OTHER_FOLDERS = ("codes", "source", "quality")
 KNOWN = {name for step in STEPS for name in f"{step.reads} {step.makes}".split()}
+# The writer spells the rows out from these tables.
+READ_BY_THE_WRITER = {
+    "output/labelled": {"contents", "tokens"},
+    "output/trajectories": {"tokens"},
+    "output/records": {"kept_tokens", "tokens"},
+}
 
 
 def code_of(step):
@@ -24,16 +30,20 @@ def code_of(step):
 def test_a_step_reads_and_makes_what_the_list_says(step):
     code = code_of(step)
     made = set(re.findall(r"CREATE (?:TABLE|VIEW|MACRO) (\w+)", code))
-    own = made | set(re.findall(r"(\w+) AS (?:NOT MATERIALIZED )?\(", code))
+    own = made | set(re.findall(r"(\w+) AS (?:(?:NOT )?MATERIALIZED )?\(", code))
     tables = re.findall(r"(?<!DISTINCT )(?:FROM|JOIN) (\w+)(?:, (\w+))?(?:, (\w+))?", code)
     tables += re.findall(r"USING \(\w+\), (\w+)(?:, (\w+))?", code)
     macros = re.findall(r"\b(\w+)\('(\w+)'(?:, '(\w+)')?\)|\b(is_in_a_visit)\(", code)
     named = {name for group in tables for name in group}
     named |= {name for group in macros if group[0] in KNOWN or group[3] for name in group}
-    # The writer spells the visits out from this table.
-    named |= {"contents"} if step.name == "output/labelled" else set()
-    assert named - own - {"", "query_table", "range", "unnest"} == set(step.reads.split())
+    named |= {*re.findall(r"flags_of\('(\w+)'\)", code), *READ_BY_THE_WRITER.get(step.name, ())}
+    assert named - own - {"", "query_table", "range", "unnest", "flags_of"} == set(step.reads.split())
     assert made == {name for name in step.makes.split() if not name.endswith(".parquet")}
+
+
+def test_no_step_needs_a_macro_of_one_that_the_cache_may_stand_in_for():
+    macros = {name for step in STEPS if step.is_kept for name in re.findall(r"MACRO (\w+)", code_of(step))}
+    assert macros.isdisjoint(name for step in STEPS for name in step.reads.split())
 
 
 def test_no_step_alters_a_table():
