@@ -36,7 +36,7 @@ PACKAGED: dict[str, Callable[[], pl.DataFrame]] = {
 }
 _DOING = {
     "tokens/tokens": "Matching the task's codes",
-    "phenotypes/records": "Finding phenotypes",
+    "phenotypes/listed_records": "Finding phenotypes",
     "visits/record_visits": "Forming visits",
     "output/trajectories": "Writing trajectories",
     "visits/task_visits": "Labelling",
@@ -125,7 +125,7 @@ class Actions:
         return frames
 
     def _load(self, table: str, make: Callable[[], pl.DataFrame]) -> None:
-        load(self.connection, table, make())
+        self.connection.from_arrow(make().to_arrow()).create_view(table)
 
     def check_codes(self) -> None:
         named = self.connection.table("concepts").filter("role != 'confirmed'").select("system")

@@ -60,6 +60,7 @@ class Coverage:
             )
             .partition_by("table", "role", "system", as_dict=True)
         )
+        self._streams: dict[object, Stream] = {}
         self.layouts = {item.name: item.layout.name for item in source.inputs}
         for setting in ("follow_up_start", "follow_up_end"):
             stated = getattr(source.settings, setting)
@@ -72,15 +73,15 @@ class Coverage:
                 )
 
     def streams(self, showing: Showing | None = None) -> list[Stream]:
-        parts: defaultdict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)
-        for (table, role, system), days in self.days.items():
+        parts: defaultdict[tuple[str, str], tuple[tuple[str, ...], ...]] = defaultdict(tuple)
+        for table, role, system in self.days:
             if showing is None or (role, system) in showing:
-                parts[table, _kind(role, system)].append(days)
-        summed = {key: pl.concat(parts[key]).group_by("day").agg(pl.sum("rows")) for key in sorted(parts)}
-        return [
-            Stream(*key, Extent.of(dict(days.rows())), int(days["rows"].sum()))
-            for key, days in summed.items()
-        ]
+                parts[table, _kind(role, system)] += ((table, role, system),)
+        for key, own in parts.items():
+            if own not in self._streams:
+                days = pl.concat(self.days[part] for part in own).group_by("day").agg(pl.sum("rows"))
+                self._streams[own] = Stream(*key, Extent.of(dict(days.rows())), int(days["rows"].sum()))
+        return [self._streams[parts[key]] for key in sorted(parts)]
 
     @cached_property
     def every_stream(self) -> list[Stream]:

@@ -129,11 +129,13 @@ STEPS = [
     Step("source/events", "contacts", "care events"),
     Step("visits/stays", "stays", "visits_of records_in is_in_a_visit", "stays"),
     Step(
-        "phenotypes/records",
-        "events measurements patients concepts listed_concepts criterion_concepts criteria",
-        "listed_records criterion_records",
+        "phenotypes/listed_records",
+        "events measurements patients concepts listed_concepts",
+        "listed_records",
+        is_kept=True,
     ),
-    Step("phenotypes/occurrences", "criterion_records clauses uses", "occurrences"),
+    Step("phenotypes/records", "listed_records criterion_concepts criteria", "criterion_records"),
+    Step("phenotypes/occurrences", "criterion_records clauses uses", "occurrences", is_kept=True),
     Step(
         "phenotypes/counts",
         "listed_records listed_concepts occurrences",
@@ -222,12 +224,8 @@ STEPS = [
     Step("output/rare_token_patients", "dropped_tokens counted_patients", "rare_token_patients"),
     # The whole records that forecasting learns from.
     Step("records/care", "token_care counted_patients record_period", "last_seen whole_care"),
-    Step(
-        "records/own_visits",
-        "visits_of whole_care samples last_seen",
-        "whole_visits whole_index_dates",
-        "fixed",
-    ),
+    Step("records/own_visits", "visits_of whole_care", "whole_visits", "fixed", is_kept=True),
+    Step("records/index_dates", "samples last_seen", "whole_index_dates", "fixed"),
     Step("records/shared_visits", "record_visits patients", "whole_visits whole_index_dates", "targets"),
     Step("records/to_the_end", "patients observed_periods", "own_periods", "to_the_end"),
     Step("records/to_last_record", "patients observed_periods record_spans", "own_periods", "to_last_record"),

@@ -12,7 +12,10 @@ WITH measured AS (
         END AS value
     FROM described_patients
 )
-SELECT label, coalesce(edges.bin, 0) + 1 AS bin, count(*) AS samples, count(DISTINCT patient_id) AS patients
-FROM (SELECT label, patient_id, floor(value) AS value FROM measured WHERE value IS NOT NULL) AS whole
-ASOF LEFT JOIN (FROM unnest($edges) WITH ORDINALITY AS _(edge, bin)) AS edges ON whole.value >= edges.edge
-GROUP BY GROUPING SETS ((label, coalesce(edges.bin, 0) + 1), (label))
+SELECT label, bin, count(*) AS samples, count(DISTINCT patient_id) AS patients
+FROM (
+    SELECT label, patient_id, len([edge FOR edge IN $edges IF edge <= value]) + 1 AS bin
+    FROM measured
+    WHERE value IS NOT NULL
+)
+GROUP BY GROUPING SETS ((label, bin), (label))
