@@ -6,6 +6,7 @@ from functools import cached_property, partial, reduce
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 from duckdb import ColumnExpression, ConstantExpression, DuckDBPyConnection, DuckDBPyRelation
 
 from ehrcommon.errors import UserError
@@ -34,6 +35,10 @@ PACKAGED: dict[str, Callable[[], pl.DataFrame]] = {
     "general_equivalences": icd.general_equivalences,
     "class_examples": drugs.class_examples,
 }
+# A shard's tokens are listed and written outside DuckDB, with a quarter of its memory.
+_LEAVE_ROOM = (
+    "SET memory_limit = format_bytes(parse_formatted_bytes(current_setting('memory_limit'))::BIGINT * 3 // 4)"
+)
 _DOING = {
     "tokens/tokens": "Matching the task's codes",
     "phenotypes/listed_records": "Finding phenotypes",
@@ -69,6 +74,7 @@ class Actions:
         connection, plan, shards = self.connection, self.plan, self.events.summary["shards"]
         bind(connection, **plan.values())
         run(connection, "macros")
+        connection.execute(_LEAVE_ROOM)
         steps, frames = [step for step in STEPS if step.applies(plan.modes)], self._frames()
         kept = KeptSteps(cache, self.events, Origins(steps, plan, frames), scratch / "kept")
         given: dict[str, Callable[[], object]] = {
@@ -93,6 +99,8 @@ class Actions:
                 else:
                     run(connection, step.name)
                 kept.set_aside(connection, step, shard)
+                # Arrow would hold on to its batches' memory, which DuckDB's limit does not count.
+                pa.default_memory_pool().release_unused()
 
             Runner(connection, shards, given, of_shard, do, kept.find).run(steps, wanted)
         kept.finish(folder)

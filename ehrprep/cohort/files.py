@@ -18,7 +18,7 @@ from ehrprep.cohort.token_lists import Meanings, as_lists, in_token_order, is_fi
 from ehrprep.database import sql_of
 
 ROWS_IN_GROUP = 20_000
-TOKENS_IN_GROUP = 1_000_000
+TOKENS_IN_GROUP = 500_000
 _SPELLED = pa.list_(pa.list_(pa.dictionary(pa.int32(), pa.string())))
 Columns = dict[str, pa.Array]
 
