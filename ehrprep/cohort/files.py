@@ -1,6 +1,6 @@
 """Streams query results into a cohort's Parquet files, in the types of the cohort format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property, partial
@@ -42,7 +42,7 @@ class CohortFiles(ExitStack):
         if table not in self.writers:
             self.writers[table] = self.open_files.enter_context(self._writer(table))
         writer = self.writers[table]
-        shaped = {
+        shaped: dict[str, Callable[[str], Iterator[Columns]]] = {
             "trajectories": partial(self._visits, "trajectory_visits"),
             "labelled": partial(self._visits, "contents"),
             "records": self._records,

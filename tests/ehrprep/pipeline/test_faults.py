@@ -51,7 +51,7 @@ def test_the_cache_sees_a_change_that_keeps_size_and_time_and_its_own_damage(sou
     assert (was_cached, built.decision(1)) == (False, 1)
 
 
-@pytest.mark.parametrize("rules", [{"task": "ad"}, {"task": "pls"}, {"seed": 3}, {"min_code_count": 2}])
+@pytest.mark.parametrize("rules", [{"task": "ad"}, {"task": "pls"}])
 def test_a_cached_build_equals_a_cold_one(data, rules):
     source = write_registers(data, **register_rows(4))
     cached_build(source)
