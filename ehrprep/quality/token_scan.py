@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from ehrprep.cohort.token_lists import is_first
 
 Found = TypeVar("Found")
-_TOKENS_IN_BATCH = 250_000
+_TOKENS_IN_BATCH = 600_000
 _MOST_THREADS = 4
 # What a row is to the checks and the audit. A row of the last kind has no split.
 _KINDS = _CONTROL, _CASE, _UNLABELLED, _TEST, _UNKNOWN = range(5)

@@ -246,6 +246,23 @@ def first_of(**rules):
     return next((holds if isinstance(holds, str) else rule for rule, holds in rules.items() if holds), None)
 
 
+def index_before(record, visits, number):
+    start = visits[number].just_before
+    ended = [stay.discharged.date() for stay in record.stays if stay.over <= start.cut]
+    index_date = max([visits[number - 1].last_day, *ended])
+    return index_date, Moment(min(index_date, start.last_day), min(end_of(index_date), start.cut))
+
+
+def could_bring(record, visits, number, event):
+    if number == len(visits) or index_before(record, visits, number)[1].has_passed(event):
+        return False
+    target = visits[number]
+    end = Moment(target.last_day, target.stay.over) if target.stay else None
+    return event.returned > target.last_day and (
+        end.has_passed(event) if end else event.day <= target.last_day
+    )
+
+
 class Reference:
     """The source covers `starts` to `ends`, and its drugs begin on `drugs_start`."""
 
@@ -295,19 +312,15 @@ class Reference:
 
     def before(self, record, visits, number):
         task, target, start = self.task, visits[number], visits[number].just_before
-        ended = [stay.discharged.date() for stay in record.stays if stay.over <= start.cut]
-        index_date = max([visits[number - 1].last_day, *ended])
-        moment = Moment(min(index_date, start.last_day), min(end_of(index_date), start.cut))
+        index_date, moment = index_before(record, visits, number)
         history = self.listed(visits[:number], moment)
         if is_about_stays := task.outcome.long_stay_days is not None:
             label = self.is_long(target.stay)
         else:
-            end = Moment(target.last_day, target.stay.over) if target.stay else None
             label = int(
                 any(
-                    not moment.has_passed(event)
-                    and event.returned > target.last_day
-                    and (end.has_passed(event) if end else event.day <= target.last_day)
+                    could_bring(record, visits, number, event)
+                    and not could_bring(record, visits, number + 1, event)
                     for event in record.outcomes
                 )
             )

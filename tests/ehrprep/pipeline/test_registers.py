@@ -80,6 +80,16 @@ def test_a_stay_that_runs_into_the_target_visit_is_not_history_transfers_include
     assert hf.visits(3) == {"2005-01-01": "ICD10/I109"}
 
 
+def test_a_stay_with_the_outcome_makes_one_case_however_many_windows_it_spans(data):
+    stays = "\n".join(f"{patient} 2005-06-20 2005-07-10 I509" for patient in (1, 2, 3))
+    contacts = [f"{patient} {day} J189" for patient in (1, 2, 3) for day in ("2003-01-01", "2005-01-01")]
+    # The second window closes on 30 June. Patient 1 opens a third during the stay, 2 after it, and 3 none.
+    built = build(
+        write_registers(data, stays, "\n".join([*contacts, "1 2005-07-05 J189", "2 2005-08-01 J189"]))
+    )
+    assert [built.labels(patient) for patient in (1, 2, 3)] == [[0, 1], [1], [1]]
+
+
 def test_a_window_that_opens_at_a_months_end_closes_at_one(hf):
     assert hf.visits(4) == {"2005-08-31": "ICD10/E119 ICD10/I109", "2006-02-28": "ICD10/N189"}
 
