@@ -100,6 +100,17 @@ def _short_form(
     )
 
 
+def _in_the_other_position(clauses: list[list[Criterion]]) -> list[list[Criterion]]:
+    """The clauses that count only main or only secondary diagnoses, as the other kind would meet them."""
+    others = {
+        criterion: Criterion(None, criterion.definition, uncounted)
+        for clause in clauses
+        for criterion in clause
+        if len(uncounted := sorted({"main", "secondary"} - {*criterion.roles})) == 1
+    }
+    return [[others.get(each, each) for each in clause] for clause in clauses if others.keys() & {*clause}]
+
+
 class Definitions:
     def __init__(self, task: Task) -> None:
         leaves = {
@@ -127,7 +138,8 @@ class Definitions:
             "exclusion": _short_form(
                 "exclude_prior", task.exclude_prior, ["main", "secondary", *_OTHER_ROLES]
             )
-            + _short_form(None, outcome.codes, uncounted, on_tokens=outcome.on_tokens),
+            + _short_form(None, outcome.codes, uncounted, on_tokens=outcome.on_tokens)
+            + _in_the_other_position([] if outcome.recurrent else named.get(outcome.phenotype or "", [])),
             "treatment": _short_form("never_control_drugs", _drugs(task.never_control_drugs), ["drug"]),
             "index": named.get(index_event or "", []),
         }

@@ -171,6 +171,10 @@ def short_form(codes, sources=("main", "secondary")):
     return Phenotype.model_construct(codes=codes, sources=sources)
 
 
+def swap(event):
+    return replace(event, role={"main": "secondary", "secondary": "main"}.get(event.role, event.role))
+
+
 class Record:
     """One patient, as one task sees them."""
 
@@ -190,6 +194,11 @@ class Record:
             [] if outcome.recurrent else [s for s in ("main", "secondary") if s not in outcome.sources]
         )
         self.exclusions += [e for e in self.found(short_form(outcome.codes, uncounted)) if e.role != "drug"]
+        if outcome.phenotype and not outcome.recurrent:
+            swapped = self.phenotypes.occurrences(
+                task.phenotypes[outcome.phenotype], [*map(swap, self.events)]
+            )
+            self.exclusions += [event for event in map(swap, swapped) if event not in self.outcomes]
         self.treatments = self.found(short_form({"ATC": task.never_control_drugs}))
 
     def found(self, phenotype):

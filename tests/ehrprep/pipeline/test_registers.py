@@ -90,6 +90,15 @@ def test_a_stay_with_the_outcome_makes_one_case_however_many_windows_it_spans(da
     assert [built.labels(patient) for patient in (1, 2, 3)] == [[0, 1], [1], [1]]
 
 
+def test_an_earlier_secondary_diagnosis_excludes_however_the_outcome_is_written(data):
+    source = write_registers(data, outpatient="1 2002-01-01 J189,I509\n1 2004-01-01 I509")
+    main = {"codes": {"ICD10": ["I50"]}, "sources": ["main"]}
+    named = {"phenotypes": {"hf": main}, "outcome": {"phenotype": "hf"}}
+    tasks = [{"outcome": main}, named, named | {"outcome": {"phenotype": "hf", "recurrent": True}}]
+    decisions = [build(source, write_task(data, task)).decision(1) for task in tasks]
+    assert decisions == ["exclusion_code", "exclusion_code", 1]
+
+
 def test_a_window_that_opens_at_a_months_end_closes_at_one(hf):
     assert hf.visits(4) == {"2005-08-31": "ICD10/E119 ICD10/I109", "2006-02-28": "ICD10/N189"}
 
