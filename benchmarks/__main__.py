@@ -116,6 +116,26 @@ def accuracy(bench: Bench) -> None:
         show(shape[0], results)
 
 
+def borrowing(bench: Bench) -> None:
+    """A study of about 1,000 patients inside each of three registers, cross-validated."""
+    from benchmarks.accuracy import cross_validated_aucs, show
+    from benchmarks.real_cohorts import build
+    from toobert.labels.study import Study
+
+    task = {
+        "phenotypes": {"metformin": {"codes": {"ATC": ["A10BA02"]}}},
+        "outcome": {"codes": {"ICD10": ["I50"]}},
+        "horizon": {"index_event": "metformin", "clean_days": 365, "months": [12, 60], "max_age": 67},
+    }
+    results = []
+    print("| Study | AUC | Mean | Each seed |\n|---|---|--:|---|")
+    for source in (bench.source(*_seeded(MDC, seed)) for seed in (101, 102, 103)):
+        cohort = build(bench, Path(source), f"{source}-metformin", task)
+        bench.run(f"toobert train cohorts/{cohort.name} --out runs/{cohort.name}")
+        results.append(cross_validated_aucs(Study.open(cohort), bench.folder / "runs" / cohort.name))
+    show("New users of metformin", results)
+
+
 def real(bench: Bench) -> None:
     """MEPS, NAFLD and UCI, from the folder that EHRPREP_TEST_DATA names. It takes half an hour."""
     from benchmarks.real import measure
@@ -158,13 +178,13 @@ def _a_patient(bench: Bench, cohort: str) -> str:
 
 
 TIMINGS = (cohorts, labels, laboratory, commands, pretraining, training, experiments, scale)
-PARTS = {part.__name__: part for part in (*TIMINGS, ideas, accuracy, real, small_studies)}
+PARTS = {part.__name__: part for part in (*TIMINGS, ideas, accuracy, borrowing, real, small_studies)}
 
 
 def main(
     parts: Annotated[
         list[str] | None,
-        typer.Argument(help=f"Any of {', '.join(PARTS)}. By default all but the last four."),
+        typer.Argument(help=f"Any of {', '.join(PARTS)}. By default all but the last five."),
     ] = None,
     folder: Path = Path("bench"),
 ) -> None:

@@ -1,6 +1,7 @@
 """Test AUCs of every model in a run, with paired intervals, beside the true risk where that is known."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,11 @@ def resampled_aucs(study: Study, scores: Mapping[str, np.ndarray]) -> Aucs:
     return dict(
         zip(scores, bootstrap(labels, list(scores.values()), weights, study.seed, units)[:, 0], strict=True)
     )
+
+
+def cross_validated_aucs(study: Study, run: Path) -> Aucs:
+    """Such a run has one score for every sample."""
+    return resampled_aucs(replace(study, test=np.arange(len(study.labels))), run_scores(run))
 
 
 def show(name: str, results: Sequence[Aucs]) -> None:
