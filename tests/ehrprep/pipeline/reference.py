@@ -171,6 +171,10 @@ def short_form(codes, sources=("main", "secondary")):
     return Phenotype.model_construct(codes=codes, sources=sources)
 
 
+def swap(event):
+    return replace(event, role={"main": "secondary", "secondary": "main"}.get(event.role, event.role))
+
+
 class Record:
     """One patient, as one task sees them."""
 
@@ -190,6 +194,11 @@ class Record:
             [] if outcome.recurrent else [s for s in ("main", "secondary") if s not in outcome.sources]
         )
         self.exclusions += [e for e in self.found(short_form(outcome.codes, uncounted)) if e.role != "drug"]
+        if outcome.phenotype and not outcome.recurrent:
+            swapped = self.phenotypes.occurrences(
+                task.phenotypes[outcome.phenotype], [*map(swap, self.events)]
+            )
+            self.exclusions += [event for event in map(swap, swapped) if event not in self.outcomes]
         self.treatments = self.found(short_form({"ATC": task.never_control_drugs}))
 
     def found(self, phenotype):
@@ -246,6 +255,23 @@ def first_of(**rules):
     return next((holds if isinstance(holds, str) else rule for rule, holds in rules.items() if holds), None)
 
 
+def index_before(record, visits, number):
+    start = visits[number].just_before
+    ended = [stay.discharged.date() for stay in record.stays if stay.over <= start.cut]
+    index_date = max([visits[number - 1].last_day, *ended])
+    return index_date, Moment(min(index_date, start.last_day), min(end_of(index_date), start.cut))
+
+
+def could_bring(record, visits, number, event):
+    if number == len(visits) or index_before(record, visits, number)[1].has_passed(event):
+        return False
+    target = visits[number]
+    end = Moment(target.last_day, target.stay.over) if target.stay else None
+    return event.returned > target.last_day and (
+        end.has_passed(event) if end else event.day <= target.last_day
+    )
+
+
 class Reference:
     """The source covers `starts` to `ends`, and its drugs begin on `drugs_start`."""
 
@@ -295,19 +321,15 @@ class Reference:
 
     def before(self, record, visits, number):
         task, target, start = self.task, visits[number], visits[number].just_before
-        ended = [stay.discharged.date() for stay in record.stays if stay.over <= start.cut]
-        index_date = max([visits[number - 1].last_day, *ended])
-        moment = Moment(min(index_date, start.last_day), min(end_of(index_date), start.cut))
+        index_date, moment = index_before(record, visits, number)
         history = self.listed(visits[:number], moment)
         if is_about_stays := task.outcome.long_stay_days is not None:
             label = self.is_long(target.stay)
         else:
-            end = Moment(target.last_day, target.stay.over) if target.stay else None
             label = int(
                 any(
-                    not moment.has_passed(event)
-                    and event.returned > target.last_day
-                    and (end.has_passed(event) if end else event.day <= target.last_day)
+                    could_bring(record, visits, number, event)
+                    and not could_bring(record, visits, number + 1, event)
                     for event in record.outcomes
                 )
             )
