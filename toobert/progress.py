@@ -33,14 +33,16 @@ class _Bar(Progress):
         super().__init__(*columns, console=console, transient=True, disable=not console.is_terminal)
         self.task = self.add_task("", total=1, left="")
         self.started = self.last_line = time.monotonic()
+        self.title = "Starting"
 
     def show(self, title: str, done: float) -> None:
-        now, left = time.monotonic(), ""
+        """A part without a title goes on under the last one."""
+        now, left, self.title = time.monotonic(), "", title or self.title
         if done >= FIRST_ESTIMATE:
             left = f"about {_duration((now - self.started) * (1 - done) / done)} left"
-        self.update(self.task, description=title, completed=done, left=left)
+        self.update(self.task, description=self.title, completed=done, left=left)
         if self.disable and now - self.last_line >= SECONDS_A_LINE:
-            console.print(f"{title}. {done:.0%} of the work is done{', with ' * bool(left)}{left}.")
+            console.print(f"{self.title}. {done:.0%} of the work is done{', with ' * bool(left)}{left}.")
             self.last_line = now
 
 
@@ -49,7 +51,6 @@ class _Part:
     """A stretch of the bar."""
 
     bar: _Bar
-    title: str
     start: float = 0.0
     length: float = 1.0
     done: float = 0.0  # its own share
@@ -66,11 +67,11 @@ _parts: list[_Part] = []
 def part(share: float = 1.0, title: str = "") -> Iterator[None]:
     """The next `share` of the enclosing part, or as much as is left of it. The outermost shows the bar."""
     with ExitStack() as stack:
-        outer = _parts[-1] if _parts else _Part(stack.enter_context(_Bar()), title)
+        outer = _parts[-1] if _parts else _Part(stack.enter_context(_Bar()))
         share = min(share, 1 - outer.done)
-        _parts.append(_Part(outer.bar, title or outer.title, outer.reached, share * outer.length))
+        _parts.append(_Part(outer.bar, outer.reached, share * outer.length))
         stack.callback(_parts.pop)
-        reach(0)
+        outer.bar.show(title, outer.reached)
         yield
         outer.done += share
 
@@ -79,7 +80,7 @@ def reach(done: float) -> None:
     """So much of the current part is done."""
     if _parts:
         _parts[-1].done = done
-        _parts[-1].bar.show(_parts[-1].title, _parts[-1].reached)
+        _parts[-1].bar.show("", _parts[-1].reached)
 
 
 def in_parts(items: Sequence[Item], work: Callable[[Item], Result]) -> list[Result]:
