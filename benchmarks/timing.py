@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -61,14 +61,21 @@ class Bench:
         self.show(f"`{line}`", timing)
         return timing
 
+    def call(self, work: str, function: Callable[..., object], *arguments: object) -> None:
+        """In this process, whose memory says nothing about the call."""
+        started = time.perf_counter()
+        function(*arguments)
+        self.show(work, Timing(time.perf_counter() - started, 0))
+
     def source(self, name: str, arguments: str) -> str:
         """Simulated tables, which later runs reuse."""
         if not (self.folder / name).exists():
-            self.time(f"ehrprep simulate {arguments} --out {name}")
+            self.run(f"ehrprep simulate {arguments} --out {name}")
         return name
 
     def show(self, work: str, timing: Timing) -> None:
         if not self.has_rows:
             print("| Work | Seconds | Peak GiB |\n|---|--:|--:|")
         self.has_rows = True
-        print(f"| {work} | {timing.seconds:.2f} | {timing.peak_bytes / 2**30:.2f} |", flush=True)
+        memory = f"{timing.peak_bytes / 2**30:.2f}" if timing.peak_bytes else ""
+        print(f"| {work} | {timing.seconds:.2f} | {memory} |", flush=True)
