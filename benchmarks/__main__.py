@@ -11,13 +11,24 @@ from benchmarks.athena import athena
 from benchmarks.builds import cohorts, commands, designs, hundredfold, labels, tenfold
 from benchmarks.laboratory import laboratory
 from benchmarks.models import experiments, pretraining, training
-from benchmarks.quality import accuracy, borrowing, ideas, real, small_studies
+from benchmarks.quality import accuracy, borrowing, ideas, objectives, real, small_studies
 from benchmarks.small_files import small_files
 from benchmarks.timing import Bench
 from benchmarks.vocabulary import vocabulary
 
 USUAL = (cohorts, designs, training, pretraining, labels, small_files, vocabulary, athena, tenfold)
-OTHERS = (commands, laboratory, experiments, hundredfold, real, accuracy, borrowing, ideas, small_studies)
+OTHERS = (
+    commands,
+    laboratory,
+    experiments,
+    hundredfold,
+    real,
+    objectives,
+    accuracy,
+    borrowing,
+    ideas,
+    small_studies,
+)
 PARTS = {part.__name__: part for part in (*USUAL, *OTHERS)}
 
 

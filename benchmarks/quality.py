@@ -58,9 +58,20 @@ def real(bench: Bench) -> None:
     """MEPS, NAFLD and UCI, from the folder that EHRPREP_TEST_DATA names. It takes ten minutes."""
     from benchmarks.real import measure
 
+    measure(bench, _open_data())
+
+
+def objectives(bench: Bench) -> None:
+    """What each part of the transformer adds on MEPS. It takes ten minutes."""
+    from benchmarks.real import measure_parts
+
+    measure_parts(bench, _open_data())
+
+
+def _open_data() -> Path:
     if "EHRPREP_TEST_DATA" not in os.environ:
         raise typer.BadParameter("Set EHRPREP_TEST_DATA to the folder of open data. See docs/accuracy.md.")
-    measure(bench, Path(os.environ["EHRPREP_TEST_DATA"]).resolve())
+    return Path(os.environ["EHRPREP_TEST_DATA"]).resolve()
 
 
 def small_studies(bench: Bench) -> None:
