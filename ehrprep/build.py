@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -34,12 +35,17 @@ _FILES = [f"{table}.parquet" for table in (*FORMAT["tables"], *FORMAT["optional_
 @dataclass(frozen=True)
 class Cohort:
     folder: Path
-    manifest: dict[str, Any]
+    typed_manifest: Manifest
     # Included samples by label. None counts the censored, and those that are only to be scored.
     labels: Counter[int | None]
     validation: Validation
     attention: list[str]
     ignored_files: list[str]
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """As `manifest.json` holds it."""
+        return self.typed_manifest.model_dump(mode="json")
 
 
 def build_cohort(task: Task, source: Path | str, out: Path | str, options: Options = Options()) -> Cohort:
@@ -92,7 +98,7 @@ def _build(task: Task, source_path: Path, out: Path, options: Options, trained: 
             report = write_report(draft, validation, options.hide_up_to, queries)
     used = {path.resolve() for _, path in own_files}
     ignored = [source.name_of(path) for path in source.ignored if path.resolve() not in used]
-    return Cohort(out, manifest.model_dump(mode="json"), found.labels, validation, report.attention, ignored)
+    return Cohort(out, manifest, found.labels, validation, report.attention, ignored)
 
 
 def _refuse_useless(manifest: Manifest, labels: Counter[int | None]) -> None:

@@ -45,12 +45,11 @@ def print_codes(found: "DataFrame", limit: int) -> None:
 
 
 def print_cohort(cohort: "Cohort") -> None:
-    from ehrcommon.manifest import Manifest
     from ehrprep.cohort.flow import attrition_table
     from ehrprep.cohort.follow_up import period_lines
     from ehrprep.preview import labels_line
 
-    manifest, folder = Manifest.model_validate(cohort.manifest), cohort.folder
+    manifest, folder = cohort.typed_manifest, cohort.folder
     if ignored := cohort.ignored_files:
         print(f"\nIgnored: {', '.join(ignored[:8])}{f' and {len(ignored) - 8} more' * (len(ignored) > 8)}")
     if manifest.source.periods:

@@ -9,7 +9,8 @@ from ehrcommon.manifest import ListedCode, Manifest, Step
 from ehrprep.cohort.actions import Actions
 from ehrprep.cohort.flow import INCLUDED, attrition
 from ehrprep.database import records
-from ehrprep.ingest.ledger import KEPT, Fate, table_entry
+from ehrprep.ingest.ledger import Fate, table_entry
+from ehrprep.reasons import Reason
 
 FINDING_TABLES = ["attrition", "listed_code_totals", "phenotype_totals"]
 MANIFEST_TABLES = [
@@ -67,12 +68,8 @@ def describe_cohort(actions: Actions, found: Findings, inputs: list[dict[str, An
         *_rows(actions, "measurement_totals"),
         *_rows(actions, "table_matches"),
     ]
-    fates = Counter(
-        {
-            Fate(row["reason"], row["reason"] == KEPT): row["rows"]
-            for row in _rows(actions, "record_fate_totals")
-        }
-    )
+    totals = {Reason.named(row["reason"]): row["rows"] for row in _rows(actions, "record_fate_totals")}
+    fates = Counter({Fate(reason, reason is Reason.KEPT): rows for reason, rows in totals.items()})
     period, is_followed = actions.outcome_period, "followed" in plan.modes
     return Manifest.model_validate(
         {

@@ -11,11 +11,12 @@ from ehrcommon.errors import UserError
 from ehrcommon.manifest import Covariate
 from ehrcommon.tasks.horizon import Horizon, IndexTable
 from ehrcommon.tasks.task import Covariates, Task
-from ehrprep.ingest.ledger import KEPT, Account, Fate, Ledger
+from ehrprep.ingest.ledger import Account, Fate, Ledger
 from ehrprep.ingest.parsing import Parser, read_numbers
 from ehrprep.reading.dates import MOMENT
 from ehrprep.reading.formats import table_name
 from ehrprep.reading.tables import given, plain_name
+from ehrprep.reasons import Reason
 from ehrprep.sources.columns import Field
 from ehrprep.sources.layout import Input, Layout, Source
 from ehrprep.sources.people import ID
@@ -88,7 +89,7 @@ class OwnTables:
         batches = []
         for number in range(first, len(self.source.inputs)):
             for batch in Parser(number, self.ledger).batches():
-                self.ledger.count(Account(number, "rows"), Fate(KEPT, kept=True), batch.height)
+                self.ledger.count(Account(number, "rows"), Fate(Reason.KEPT, kept=True), batch.height)
                 batches.append(batch.drop("patient_id", strict=False))
         self.ledger.refuse_misleading()
         if not sum(batch.height for batch in batches):

@@ -65,9 +65,6 @@ class Cache:
     def beside(cls, out: Path, made_from: object) -> "Cache":
         return cls(out.resolve().parent / FOLDER_NAME, [made_from, _program()])
 
-    def derived(self, made_from: object) -> "Cache":
-        return Cache(self.folder, [self.entry.name, made_from])
-
     def find(self) -> Path | None:
         checksums = self.entry / _CHECKSUMS
         if checksums.is_file() and checksums.read_bytes() == _checksums(self.entry):

@@ -11,6 +11,7 @@ from ehrprep import drugs, icd
 from ehrprep.database import bind, load, run
 from ehrprep.ingest.ledger import Fate, Ledger
 from ehrprep.ingest.vocabulary import load_vocabulary
+from ehrprep.reasons import Reason
 
 SHAPES = {
     "atc_shape": code_shapes.atc(1),
@@ -33,7 +34,10 @@ def read_codes(
     """Makes `entry_concepts`, `concepts` and `aliases`, and counts the records that give no code."""
     load(connection, "staged_entries", entries)
     load_vocabulary(connection, ledger.source.vocabulary)
-    run(connection, "codes/omop_lineage", "codes/omop_spellings", "codes/icd_equivalents")
+    run(connection, "codes/omop_lineage")
+    # Nothing reads it again, and its memory is needed.
+    connection.execute("DROP TABLE omop_concept_rows")
+    run(connection, "codes/omop_spellings", "codes/icd_equivalents")
     products = connection.table("entries").filter("notation = 'product'").pl().rename({"text": "drug"})
     classified = drugs.classify(products, drug_map, ndc_directory)
     load(
@@ -54,4 +58,4 @@ def read_codes(
             "leading zeros, as happens in a spreadsheet. Export the file again with codes as text."
         )
     for number, column, reason, fault, rows in run(connection, "codes/unread_counts").fetchall():
-        ledger.count(ledger.records_of(number), Fate(reason, False, fault, column), rows)
+        ledger.count(ledger.records_of(number), Fate(Reason.named(reason), False, fault, column), rows)

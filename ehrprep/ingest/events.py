@@ -17,9 +17,9 @@ from duckdb import DuckDBPyConnection
 from ehrprep.database import bind, gather, records, run, shard_scope, store_parquet, view_parquet
 from ehrprep.ingest.codes import read_codes
 from ehrprep.ingest.ledger import Account, Fate, Ledger
-from ehrprep.ingest.losses import PLACEHOLDER
 from ehrprep.ingest.sharding import count_shards, shared_out
 from ehrprep.ingest.staging import Staging
+from ehrprep.reasons import Reason
 from ehrprep.sources.layout import LONGEST_STAY, Source
 
 SHARD_TABLES = ("patients", "periods", "stays", "contacts", "results", "measurements")
@@ -76,20 +76,16 @@ def ingest(
     if shards > 1:
         progress(f"Dividing the patients into {shards} shares that fit the memory limit")
         files = shared_out(staging, shards)
+    products = connection.table("entries").filter("notation = 'product'").select("input").distinct()
     bind(
         connection,
-        touching_stays_merge=traits.touching_stays_merge,
         inputs_linked_by_time=[n for n, item in enumerate(source.inputs) if source.links_by_time(item)],
-        days_are_visits=traits.days_are_visits,
-        results_give_tokens=source.gives_tokens("lab"),
         inpatient_visits=source.settings.inpatient_visits,
         inputs_on_request=[n for n, item in enumerate(source.inputs) if item.layout.is_on_request],
         inputs_with_diagnoses=[n for n, item in enumerate(source.inputs) if item.layout.holds_diagnoses],
         longest_stay_days=LONGEST_STAY.days,
         last_plausible_year=traits.last_plausible_year,
-        keeps_results_outside_stays=traits.keeps_results_outside_stays,
-        dates_shifted=bool(traits.dates_shifted),
-        keeps_every_value=source.keeps_every_value,
+        inputs_with_products=sorted(products.pl().to_series()),
         inputs_with_returns=[n for n, item in enumerate(source.inputs) if "quantity" in item.columns],
     )
     concepts = connection.table("entry_concepts").order("entry").select("concept").pl().to_series().to_arrow()
@@ -129,31 +125,41 @@ def _with_concepts(paths: list[Path], concepts: pa.Array) -> pa.RecordBatchReade
     return pa.RecordBatchReader.from_batches(schema, map(translated, batches))
 
 
+def _shard_steps(source: Source) -> list[str]:
+    """The files that place a shard's records in visits. Where sources differ, a trait picks the file."""
+    traits = source.traits
+    visits = "by_day" if traits.days_are_visits else "by_stay"
+    names = [
+        "dates/shifted" if traits.dates_shifted else "dates/calendar",
+        "touching_stays/merge" if traits.touching_stays_merge else "touching_stays/apart",
+        "results_outside_stays/" + ("kept" if traits.keeps_results_outside_stays else "dropped"),
+        "result_tokens/given" if source.gives_tokens("lab") else "result_tokens/none",
+        *("placeholders", "inpatient_visits", "births"),
+        "paired_stay_rows" if traits.pairs_admissions else "stay_rows",
+        *(f"{visits}/rows", "stays", "timed_links", "cancellations", "contacts"),
+        *(f"{visits}/result_keys", "results"),
+        "measurements/every_value" if source.keeps_every_value else "measurements/none",
+        *(f"{visits}/visits", "last_results"),
+    ]
+    return [f"source/{name}" for name in names]
+
+
 def _build_shard(connection: DuckDBPyConnection, ledger: Ledger, events: Events, shard: int) -> None:
-    stay_rows = "source/paired_stay_rows" if ledger.source.traits.pairs_admissions else "source/stay_rows"
-    run(connection, "source/placeholders", "source/inpatient_visits", "source/births", stay_rows)
-    run(connection, "source/stays", "source/timed_links", "source/cancellations")
-    run(connection, "source/contacts")
-    unstored = list(SHARD_TABLES)
-    if ledger.source.traits.days_are_visits:
-        connection.table("placed_contacts").create("contacts")
-        run(connection, "source/events", "source/results", "source/day_visits")
-    else:
-        # Nothing changes them later, and a copy in memory would cost more than reading the file does.
-        store_parquet(connection, "placed_contacts", events.path("contacts", shard))
-        view_parquet(connection, "contacts", events.path("contacts", shard))
-        unstored.remove("contacts")
-        run(connection, "source/events", "source/results")
-    run(connection, "source/patients", "source/periods", "source/diagnosis_counts")
+    run(connection, *_shard_steps(ledger.source))
+    # A copy in memory would cost more than reading the file does.
+    store_parquet(connection, "visit_contacts", events.path("contacts", shard))
+    view_parquet(connection, "contacts", events.path("contacts", shard))
+    run(connection, "source/events", "source/patients", "source/periods", "source/diagnosis_counts")
     run(connection, "source/counts", "source/record_days", "source/period_ends", "source/patient_counts")
-    for table in unstored:
-        store_parquet(connection, table, events.path(table, shard))
+    for table in SHARD_TABLES:
+        if table != "contacts":
+            store_parquet(connection, table, events.path(table, shard))
     gather(connection, "record_counts", "source_measurements", "unmapped_drugs", "record_days", "period_ends")
     gather(connection, "patient_counts", "diagnosis_counts")
     for number, reason, kept, fault, rows in connection.table("result_fates").fetchall():
-        ledger.count(Account(number, "rows"), Fate(reason, kept, fault), rows)
+        ledger.count(Account(number, "rows"), Fate(Reason.named(reason), kept, fault), rows)
     for number, rows in connection.table("placeholder_counts").fetchall():
-        ledger.count(Account(number, "values"), Fate(PLACEHOLDER), rows)
+        ledger.count(Account(number, "values"), Fate(Reason.PLACEHOLDER), rows)
 
 
 def _summary(connection: DuckDBPyConnection, ledger: Ledger) -> dict[str, Any]:
@@ -171,7 +177,7 @@ def _summary(connection: DuckDBPyConnection, ledger: Ledger) -> dict[str, Any]:
         "measurements": [
             *records(run(connection, "source/measurement_totals")),
             measured("values_unreadable", lambda fate: fate.fault),
-            measured("placeholder_dates", lambda fate: fate.reason == PLACEHOLDER),
+            measured("placeholder_dates", lambda fate: fate.reason == Reason.PLACEHOLDER),
         ],
         "records_by_year": records(run(connection, "source/records_by_year")),
         **connection.table("all_patient_counts").pl().sum().row(0, named=True),

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ehrcommon.errors import UserError
-from ehrprep.ingest.losses import ONLY_A_HEADER, is_intended, is_no_record
+from ehrprep.ingest.losses import is_intended, is_no_record
+from ehrprep.reasons import Reason
 from ehrprep.sources.layout import Source
 from ehrprep.sources.settings import FILE_NAME
 
-KEPT = "kept"
 # A handful of bad rows cannot mislead, unless they are most of the file.
 _HANDFUL = 10
 
@@ -19,6 +19,8 @@ def is_many(part: int, whole: int, share: float) -> bool:
 
 
 class Fate(NamedTuple):
+    """`reason` is a Reason if anything depends on it, and may otherwise be mere wording."""
+
     reason: str
     kept: bool = False
     fault: bool = False
@@ -49,7 +51,7 @@ class Ledger:
     def count_records(self, counted: list[tuple[int, str | None, bool, int]]) -> None:
         """Takes rows of input, reason for dropping (or null), whether that is a fault, and count."""
         for number, reason, fault, rows in counted:
-            self.count(self.records_of(number), Fate(reason or KEPT, reason is None, fault), rows)
+            self.count(self.records_of(number), Fate(Reason.named(reason), reason is None, fault), rows)
 
     def refuse_misleading(self) -> None:
         for accounts in self._files_and_tables():
@@ -110,7 +112,9 @@ class Ledger:
 
     @property
     def empty_inputs(self) -> list[int]:
-        return sorted(account.input for account, fates in self.fates.items() if Fate(ONLY_A_HEADER) in fates)
+        return sorted(
+            account.input for account, fates in self.fates.items() if Fate(Reason.ONLY_A_HEADER) in fates
+        )
 
     def _entries(self, accounts: list[Account]) -> list[tuple[Account, Fate, int]]:
         entries = [(account, *entry) for account in accounts for entry in self.fates[account].items()]
@@ -155,7 +159,7 @@ def table_entry(name: str, read: int, fates: Counter[Fate]) -> dict[str, Any]:
         "table": name,
         "read": read,
         "fates": [
-            {"reason": fate.reason, "kept": fate.kept, "fault": fate.fault, "rows": rows}
+            {"reason": str(fate.reason), "kept": fate.kept, "fault": fate.fault, "rows": rows}
             for fate, rows in ordered
         ],
     }

@@ -1,33 +1,27 @@
 """Which rows a build leaves out on purpose. Any other reason is a loss, and a large one stops the build."""
 
-from ehrprep.reading.delimited import CONTINUED, NOT_A_ROW
-from ehrprep.sources.layout import UNASKED
+from ehrprep.reasons import Reason
 
-EMPTY_ROW = "an empty row"
-ONLY_A_HEADER = "the file has only a header"
-STILL_ALIVE = "a placeholder for no death"
-PLACEHOLDER = "a placeholder date"
-
-_NO_RECORD = {NOT_A_ROW, CONTINUED, EMPTY_ROW, UNASKED}
+_NO_RECORD = {Reason.NOT_A_ROW, Reason.CONTINUED, Reason.EMPTY_ROW, Reason.UNASKED}
 _INTENDED = {
-    STILL_ALIVE,
-    "an external cause",
-    "a carrier or flush",
+    Reason.STILL_ALIVE,
+    Reason.EXTERNAL_CAUSE,
+    Reason.FLUID_OR_FLUSH,
     # Only a task that searches for drugs depends on these, and its plan refuses the loss.
-    "a drug with no ATC class",
-    "a return",
-    "cancelled by a return",
-    "nothing was dispensed",
-    "names no admission, and was taken outside any stay",
-    "stored after discharge",
-    "not the last result of its item on its day",
-    "not the last result of its item in its stay",
+    Reason.UNCLASSED_DRUG,
+    Reason.RETURNED,
+    Reason.CANCELLED,
+    Reason.NOTHING_DISPENSED,
+    Reason.TAKEN_OUTSIDE_STAYS,
+    Reason.STORED_AFTER_DISCHARGE,
+    Reason.NOT_LAST_ON_ITS_DAY,
+    Reason.NOT_LAST_IN_ITS_STAY,
 }
 
 
 def is_no_record(reason: str, unit: str) -> bool:
     """R fills a register's unused diagnosis columns with NA."""
-    return reason in _NO_RECORD or (reason, unit) == ("no code", "codes")
+    return reason in _NO_RECORD or (reason, unit) == (Reason.NO_CODE, "codes")
 
 
 def is_intended(reason: str) -> bool:

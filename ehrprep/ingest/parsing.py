@@ -8,11 +8,11 @@ import polars as pl
 from ehrcommon.errors import UserError
 from ehrprep.ingest.coded_values import is_neither_sex, read_flags, read_sexes, with_labels
 from ehrprep.ingest.ledger import Account, Fate, Ledger
-from ehrprep.ingest.losses import EMPTY_ROW, ONLY_A_HEADER, PLACEHOLDER, STILL_ALIVE
 from ehrprep.reading.dates import FIRST_BIRTH_YEAR, MOMENT, DateColumn, lie_between
 from ehrprep.reading.delimited import BROKEN_LINES
 from ehrprep.reading.ids import read_ids
 from ehrprep.reading.tables import given, trimmed
+from ehrprep.reasons import Reason
 from ehrprep.sources.layout import Field
 from ehrprep.sources.traits import TRAITS
 
@@ -104,7 +104,7 @@ class Parser:
             self.ledger.read[self.rows] += lines
             self.ledger.count(self.rows, Fate(reason, fault=reason in BROKEN_LINES), lines)
         if not has_rows:
-            self.ledger.fates[self.rows][Fate(ONLY_A_HEADER)] = 0
+            self.ledger.fates[self.rows][Fate(Reason.ONLY_A_HEADER)] = 0
 
     def _parse(self, batch: pl.DataFrame) -> pl.DataFrame:
         parsed: dict[str, pl.Series] = {}
@@ -193,7 +193,7 @@ class Parser:
         is_needed = field.required and field.kind not in ("open time", "number")
         account, column = self.rows if is_needed else self.values, self.input.named(name)
         may_be_absent = event in ("birth_date", "death_date", "discharged") and not is_needed
-        placeholder = Fate(STILL_ALIVE if is_needed else PLACEHOLDER, column=column)
+        placeholder = Fate(Reason.STILL_ALIVE if is_needed else Reason.PLACEHOLDER, column=column)
         if values.has_nulls():
             lacking = (values.is_null() & usable).arg_true()
             if field.kind == "sex":
@@ -210,7 +210,7 @@ class Parser:
             if is_needed:
                 blank = lacking.filter(~is_given)
                 has_more = _any_given(batch[blank])
-                self._count(account, Fate(EMPTY_ROW), blank.filter(~has_more))
+                self._count(account, Fate(Reason.EMPTY_ROW), blank.filter(~has_more))
                 missing = Fate(f"no {name.replace('_', ' ')}", fault=True, column=column)
                 self._count(account, missing, blank.filter(has_more))
         if values.dtype == MOMENT and not lie_between(values, _FIRST_PLAUSIBLE, self._first_too_late):

@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from ehrprep.ingest.entries import Entries, Schema, conformed
 from ehrprep.ingest.grouping import grouped
 from ehrprep.ingest.id_forms import refuse_ids_in_two_forms
-from ehrprep.ingest.ledger import KEPT, Account, Fate, Ledger
+from ehrprep.ingest.ledger import Account, Fate, Ledger
 from ehrprep.ingest.limits import PatientSizes
 from ehrprep.ingest.parsing import Parser
 from ehrprep.reading.batching import rows_in_batch
 from ehrprep.reading.dates import MOMENT
-from ehrprep.sources.layout import NO_SUCH_PERSON, Counted, Input, People, Records, Results, Stays
+from ehrprep.reasons import Reason
+from ehrprep.sources.layout import Counted, Input, People, Records, Results, Stays
 
 STAGED: dict[str, Schema] = {
     "ids": {"patient": pl.Int64, "patient_id": pl.String},
@@ -119,7 +120,7 @@ class Staging:
                 else:
                     rows = self._of_known_persons(rows, account)
                 if not item.layout.rows_are_records:
-                    self.ledger.count(account, Fate(KEPT, kept=True), rows.height)
+                    self.ledger.count(account, Fate(Reason.KEPT, kept=True), rows.height)
                 inputs = pl.Series("input", np.full(rows.height, number, np.uint16))
                 self._waiting.append(rows.hstack([inputs]))
                 self._waiting_rows += rows.height
@@ -167,7 +168,7 @@ class Staging:
             return rows
         places = self._everyone.search_sorted(rows["patient"]).clip(upper_bound=len(self._everyone) - 1)
         known = rows.filter(self._everyone.gather(places) == rows["patient"])
-        self.ledger.count(account, Fate(NO_SUCH_PERSON), rows.height - known.height)
+        self.ledger.count(account, Fate(Reason.NO_SUCH_PERSON), rows.height - known.height)
         return known
 
     def _write_records(self, records: Records) -> None:

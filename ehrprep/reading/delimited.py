@@ -20,6 +20,7 @@ from ehrprep.reading.formats import open_bytes
 from ehrprep.reading.headers import count_expected, lines_that_mention
 from ehrprep.reading.regular_lines import is_regular
 from ehrprep.reading.storage import Storage
+from ehrprep.reasons import Reason
 
 LONGEST_LINE = 1 << 20
 BLOCKS_IN_BATCH = 8
@@ -29,11 +30,7 @@ MOST_BROKEN_LINES = 100_000
 TAIL_BYTES = 200
 HEADER_WITHIN_LINES = 50
 
-NOT_A_ROW = "a note or blank line"
-WRONG_WIDTH = "another number of fields than the header has"
-INSIDE_QUOTES = "a line inside a quoted value (is a quote left open?)"
-CONTINUED = "a further line of a quoted value"
-BROKEN_LINES = (WRONG_WIDTH, INSIDE_QUOTES)
+BROKEN_LINES = (Reason.WRONG_WIDTH, Reason.INSIDE_QUOTES)
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -137,9 +134,11 @@ class DelimitedText:
                     yield batch.slice(max(given - seen, 0))
                     seen += batch.height
                     given = max(given, seen)
-                if skipped[INSIDE_QUOTES]:
-                    skipped[CONTINUED] = min(self._continued_lines(after), skipped[INSIDE_QUOTES])
-                    skipped[INSIDE_QUOTES] -= skipped[CONTINUED]
+                if skipped[Reason.INSIDE_QUOTES]:
+                    skipped[Reason.CONTINUED] = min(
+                        self._continued_lines(after), skipped[Reason.INSIDE_QUOTES]
+                    )
+                    skipped[Reason.INSIDE_QUOTES] -= skipped[Reason.CONTINUED]
                 return
             except pa.ArrowInvalid:
                 continue
@@ -165,10 +164,10 @@ class DelimitedText:
 
         def count_odd_row(row: arrow_csv.InvalidRow) -> str:
             is_note = row.actual_columns == 1 and "\n" not in row.text
-            skipped[NOT_A_ROW if is_note else WRONG_WIDTH] += 1
+            skipped[Reason.NOT_A_ROW if is_note else Reason.WRONG_WIDTH] += 1
             if not is_note and row.actual_columns < len(names):
                 short_rows.append(row.text)
-            return "skip" if skipped[WRONG_WIDTH] <= MOST_BROKEN_LINES else "error"
+            return "skip" if skipped[Reason.WRONG_WIDTH] <= MOST_BROKEN_LINES else "error"
 
         short_rows: deque[str] = deque(maxlen=1)
         text, rows = _CountedUtf8(first.start), 0
@@ -198,7 +197,7 @@ class DelimitedText:
         if short_rows and text.tail.endswith(short_rows[0].encode()[-TAIL_BYTES:]):
             raise UserError(f"{self.path} is cut short: its last line is incomplete. Copy it again.")
         lines = text.line_ends + (not text.tail.endswith(b"\n"))
-        skipped[INSIDE_QUOTES] = max(0, lines - rows - skipped.total())
+        skipped[Reason.INSIDE_QUOTES] = max(0, lines - rows - skipped.total())
 
 
 def refuse_broken_lines(path: Path, skipped: Counter[str], allowed: float = 0) -> None:

@@ -22,8 +22,6 @@ Item = TypeVar("Item")
 # A later discharge is a placeholder or a mistyped year.
 LONGEST_STAY = timedelta(days=5 * 365 + 2)
 OWN_TABLE = "events"
-NO_SUCH_PERSON = "a patient whom the table of persons lacks"
-UNASKED = "a kind of event that the task does not ask for"
 
 
 @dataclass(frozen=True)

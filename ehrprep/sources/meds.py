@@ -9,8 +9,8 @@ import polars as pl
 from ehrcommon.errors import UserError
 from ehrcommon.tasks.code_lists import ends_of
 from ehrprep.reading.tables import open_table
+from ehrprep.reasons import Reason
 from ehrprep.sources.layout import (
-    UNASKED,
     Field,
     Input,
     Layout,
@@ -103,7 +103,7 @@ class _Events:
         yield Records(listed, "as written", "secondary", "code", is_for_lists=True)
         fate = pl.col("fate")
         yield counted("kept as a birth, death, sex, admission or discharge", rows, fate == "kept", kept=True)
-        yield counted(UNASKED, rows, fate == "unasked")
+        yield counted(Reason.UNASKED, rows, fate == "unasked")
         yield counted("a code of no kind that is known", rows, fate == "lost")
 
 

@@ -7,8 +7,8 @@ import polars as pl
 from ehrcommon.code_shapes import atc
 from ehrprep.reading.dates import FIRST_BIRTH_YEAR
 from ehrprep.reading.tables import given
+from ehrprep.reasons import Reason
 from ehrprep.sources.layout import (
-    NO_SUCH_PERSON,
     Field,
     Input,
     Layout,
@@ -36,7 +36,6 @@ _UNCONFIRMED_STATUSES = [32892, 32899, 4033240]
 _RULED_OUT = r"(?i)\b(ruled?\W?out|r/o|refuted|excluded|entered.in.error)\b"
 # No, as SNOMED and LOINC have it, absent, and negative.
 _DENIALS = [4188540, 45878245, 4132135, 9189]
-_DENIED, _UNCODED = "an observation that was answered with no", "an observation with no concept or ICD code"
 # The dot stands after the category, unlike those of the Read codes G30..00 and G30z.00.
 _LIKE_ICD = r"(?i)^([A-Z\d]{1,7}|([A-Z\d]{1,3}|E\d{3})[.,][A-Z\d]{1,4})$"
 _TEXT = pl.col("text")
@@ -129,8 +128,8 @@ def _observations(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     is_like_icd = _TEXT.str.contains(_LIKE_ICD) & _TEXT.str.contains(r"(?i)^([A-Z]\d\d|\d{3}\.)")
     is_coded = (_HAS_CONCEPT | is_like_icd).fill_null(False)
     coded = held.filter(is_coded)
-    yield counted(_DENIED, rows, is_denied)
-    yield counted(_UNCODED, held, ~is_coded)
+    yield counted(Reason.DENIED, rows, is_denied)
+    yield counted(Reason.UNCODED, held, ~is_coded)
     yield Records(_as_diagnoses(coded, source, is_like_icd), "ICD or free text", "secondary", _column(source))
 
 
@@ -215,7 +214,7 @@ _OPTIONAL = (
         _record("observation", "observation") | {"answer": Field("key", ("value_as_concept_id",))},
         _observations,
         rows_are_records=True,
-        leaves_out=(_DENIED, _UNCODED),
+        leaves_out=(Reason.DENIED, Reason.UNCODED),
     ),
     Layout("death", _PERSON | {"death_date": _when("death")} | _coded("cause"), _deaths),
     Layout(
@@ -227,7 +226,7 @@ _OPTIONAL = (
         },
         _periods,
         # A period is no record, so nothing is lost with that of someone who is not in the data.
-        leaves_out=(NO_SUCH_PERSON,),
+        leaves_out=(Reason.NO_SUCH_PERSON,),
     ),
 )
 _PROCEDURES = Layout(

@@ -8,7 +8,7 @@ WITH readings AS (
     UNION ALL FROM drug_readings
     UNION ALL FROM procedure_readings
     UNION ALL
-    SELECT entry, coalesce(version, if(role = 'lab', 'LAB', 'OTHER')), text, CASE WHEN text IS NULL THEN 'no code' END
+    SELECT entry, coalesce(version, if(role = 'lab', 'LAB', 'OTHER')), text, CASE WHEN text IS NULL THEN 'no_code' END
     FROM entries
     WHERE notation = 'as written'
 ),
@@ -23,7 +23,7 @@ aliased AS (
     SELECT entry, list_sort(list(DISTINCT {system: system, code: code})) AS aliases FROM alias_readings GROUP BY entry
 )
 SELECT entry, input, role, rows, aliases, omop_id, source_concept_id, unread,
-    CASE WHEN fallback IS NULL OR unread = 'a carrier or flush' THEN unread END AS dropped,
+    CASE WHEN fallback IS NULL OR unread = 'fluid_or_flush' THEN unread END AS dropped,
     CASE WHEN unread IS NULL THEN own_codes WHEN dropped IS NULL THEN [system_and_code(fallback)] END AS codes,
     CASE WHEN dropped IS NULL THEN
         dense_rank() OVER (PARTITION BY dropped IS NULL ORDER BY role, codes, aliases, omop_id, source_concept_id)

@@ -43,10 +43,10 @@ versioned AS (
 )
 SELECT entry, system, code, CASE
     WHEN system IS NOT NULL THEN NULL
-    WHEN text IS NULL OR text IN ('?', 'NA', '.') THEN 'no code'
-    WHEN like_9 AND like_10 THEN 'a code that could be ICD-9 or ICD-10'
-    WHEN notation = 'ICD or free text' THEN 'free text, or a code that is not ICD'
-    WHEN version NOT IN ('9', '10') THEN 'an ICD version other than 9 or 10'
-    ELSE 'a malformed code'
+    WHEN text IS NULL OR text IN ('?', 'NA', '.') THEN 'no_code'
+    WHEN like_9 AND like_10 THEN 'either_icd_version'
+    WHEN notation = 'ICD or free text' THEN 'free_text'
+    WHEN version NOT IN ('9', '10') THEN 'other_icd_version'
+    ELSE 'bad_code'
 END AS dropped
 FROM versioned

@@ -5,8 +5,6 @@ SELECT * REPLACE (if(system LIKE 'ICD%', replace(code, '.', ''), code) AS code)
 FROM omop_concept_rows
 QUALIFY row_number() OVER (PARTITION BY concept_id ORDER BY name) = 1;
 
-DROP TABLE omop_concept_rows;
-
 CREATE TABLE omop_lineage AS
 WITH used AS (
     SELECT DISTINCT coalesce(concept_id, source_concept_id) AS omop_id FROM staged_entries WHERE omop_id IS NOT NULL

@@ -24,17 +24,17 @@ operations AS (
 )
 SELECT entry, system, code, CASE
     WHEN system IS NOT NULL THEN NULL
-    WHEN text IS NULL OR text IN ('?', 'NA', '.') THEN 'no code'
-    WHEN coalesce(version, '') NOT IN ('9', '10') THEN 'an ICD version other than 9 or 10'
-    ELSE 'a malformed code'
+    WHEN text IS NULL OR text IN ('?', 'NA', '.') THEN 'no_code'
+    WHEN coalesce(version, '') NOT IN ('9', '10') THEN 'other_icd_version'
+    ELSE 'bad_code'
 END AS dropped
 FROM billed
 UNION ALL
 SELECT entry, system, code, CASE
     WHEN system IS NOT NULL THEN NULL
-    WHEN code IS NULL OR code IN ('NA', 'NULL') THEN 'no code'
+    WHEN code IS NULL OR code IN ('NA', 'NULL') THEN 'no_code'
     WHEN code = 'BLANKED' THEN 'redacted'
-    WHEN regexp_full_match(code, getvariable('atc_subgroup_shape')) THEN 'an ATC code in an operation field'
-    ELSE 'a malformed code'
+    WHEN regexp_full_match(code, getvariable('atc_subgroup_shape')) THEN 'drug_as_operation'
+    ELSE 'bad_code'
 END
 FROM operations

@@ -21,15 +21,15 @@ versioned AS (
     FROM pieces
 )
 SELECT entry, system, code, CASE
-    WHEN code IS NULL OR code IN ('NA', 'NULL') THEN 'no code'
+    WHEN code IS NULL OR code IN ('NA', 'NULL') THEN 'no_code'
     WHEN code = 'BLANKED' THEN 'redacted'
     WHEN role != 'cause_of_death' AND NOT getvariable('external_causes')
         AND (system = 'ICD10' AND code[1] IN ('V', 'W', 'X', 'Y') OR system != 'ICD10' AND code[1] = 'E')
-        THEN 'an external cause'
+        THEN 'external_cause'
     WHEN system IS NOT NULL THEN NULL
-    WHEN regexp_full_match(code, getvariable('atc_subgroup_shape')) THEN 'an ATC code in a diagnosis field'
+    WHEN regexp_full_match(code, getvariable('atc_subgroup_shape')) THEN 'drug_as_diagnosis'
     WHEN regexp_full_match(code, '[A-Z]{3}\d\d|[A-Z]{2}\d{3}|\d{6,}|\d{4}/\d')
-        THEN 'an operation, SNOMED or morphology code'
-    ELSE 'a malformed code'
+        THEN 'morphology_or_operation'
+    ELSE 'bad_code'
 END AS dropped
 FROM versioned

@@ -1,3 +1,3 @@
--- Removes patients with no token by the index date
+-- Removes patients with no usable code by the index date
 CREATE TABLE no_history AS
 SELECT sample FROM samples ANTI JOIN lengths USING (sample)

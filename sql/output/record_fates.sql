@@ -1,10 +1,10 @@
 -- What the task made of the source's records. Each table adds up over shards.
 CREATE TABLE record_fates AS
 SELECT CASE
-    WHEN cancelled <= known_by THEN 'cancelled by a return'
-    WHEN NOT coalesce(is_known(known, known_at, cancelled, known_by, cut), false) THEN 'not known at an index date'
-    WHEN NOT gives_tokens THEN 'used for labels only'
-    WHEN NOT is_in_a_visit(stay) THEN 'outside any stay'
+    WHEN cancelled <= known_by THEN 'cancelled'
+    WHEN NOT coalesce(is_known(known, known_at, cancelled, known_by, cut), false) THEN 'not_yet_known'
+    WHEN NOT gives_tokens THEN 'for_labels_only'
+    WHEN NOT is_in_a_visit(stay) THEN 'outside_stays'
     ELSE 'kept'
 END AS reason, sum(len(concepts))::BIGINT AS rows
 FROM (FROM care UNION ALL BY NAME SELECT *, true AS gives_tokens FROM lab_care)

@@ -1,6 +1,6 @@
 -- One row per group of codes that a patient got together. The codes of a stay are placed on the day of
 -- admission, but are `known` only from discharge. `known_at` is the time on that day, where the source
--- gives one. `dropped` says why a row holds no events. It is read once, into `contacts`.
+-- gives one. `dropped` says why a row holds no events. It is read once.
 CREATE VIEW placed_contacts AS
 WITH candidates AS NOT MATERIALIZED (
     -- In inputs that are linked by time, a record that is dated after the visit that it names is not part of it.
@@ -38,10 +38,10 @@ linked AS NOT MATERIALIZED (
         CASE WHEN known = last_day THEN stay_known_at ELSE nullif(learned, known) END AS known_time,
         concepts,
         CASE
-            WHEN dated < first_possible_day THEN 'dated before birth'
-            WHEN day IS NULL THEN 'names an admission that is not in the source'
-            WHEN direction < 0 THEN 'a return'
-            WHEN direction = 0 THEN 'nothing was dispensed'
+            WHEN dated < first_possible_day THEN 'before_birth'
+            WHEN day IS NULL THEN 'unknown_admission'
+            WHEN direction < 0 THEN 'returned'
+            WHEN direction = 0 THEN 'nothing_dispensed'
         END AS dropped
     FROM placed
 ),

@@ -1,20 +1,16 @@
 -- What the report says of the source. Each table adds up over shards.
 CREATE TABLE record_counts AS
 SELECT input, day,
-    coalesce(dropped, CASE WHEN cancelled IS NOT NULL THEN 'cancelled by a return' END) AS dropped,
+    coalesce(dropped, CASE WHEN cancelled IS NOT NULL THEN 'cancelled' END) AS dropped,
     sum(len(concepts)) AS rows
 FROM contacts
 GROUP BY ALL;
-
-SET VARIABLE inputs_with_products = (
-    SELECT coalesce(list(DISTINCT input), []) FROM entries WHERE notation = 'product'
-);
 
 CREATE TABLE unmapped_drugs AS
 WITH unmapped AS (
     SELECT entry, coalesce(text, '(no name)') AS name
     FROM entry_concepts JOIN entries USING (entry)
-    WHERE unread = 'a drug with no ATC class'
+    WHERE unread = 'unclassed_drug'
 )
 SELECT name, count(*) AS rows, count(DISTINCT patient) AS patients
 FROM (
@@ -37,9 +33,9 @@ UNION ALL SELECT 'stays_overlapping', count(*) - (SELECT count(DISTINCT stay) FR
 FROM merging_rows
 -- A death has a date but no time, so an admission later on that day is not after it.
 UNION ALL SELECT 'stays_after_death', count_if(admitted::DATE > death_date), count(*)
-FROM (FROM stays WHERE inpatient OR NOT getvariable('days_are_visits')) JOIN patients USING (patient)
+FROM merged_stays JOIN patients USING (patient)
 UNION ALL SELECT 'events_after_death', after_death, events FROM lives
-UNION ALL SELECT 'events_before_birth', sum(rows) FILTER (dropped = 'dated before birth'), sum(rows)
+UNION ALL SELECT 'events_before_birth', sum(rows) FILTER (dropped = 'before_birth'), sum(rows)
 FROM record_counts
 UNION ALL SELECT 'stays_before_birth', count(*) - (SELECT count(*) FROM possible_stays), count(*)
 FROM staged_stays

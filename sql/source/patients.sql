@@ -5,7 +5,7 @@ WITH everyone AS (
     SELECT patient FROM staged_people
     UNION SELECT patient FROM staged_stays
     UNION SELECT patient FROM staged_contacts
-    UNION SELECT patient FROM staged_results WHERE getvariable('keeps_results_outside_stays')
+    UNION SELECT patient FROM tested_patients
 ),
 stated AS (
     -- Where rows disagree the earliest decides, so that later records change nothing.

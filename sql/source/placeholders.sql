@@ -12,7 +12,7 @@ END;
 CREATE TABLE judged_people AS
 WITH in_the_future AS (
     SELECT patient FROM staged_people
-    WHERE greatest(birth_date, death_date) > current_date AND NOT getvariable('dates_shifted')
+    WHERE greatest(birth_date, death_date) > current_date AND is_on_the_calendar(greatest(birth_date, death_date))
 ),
 last_years AS (
     SELECT patient, year(max(moment)) AS last_year

@@ -22,4 +22,4 @@ FROM (
     UNION ALL
     SELECT input, 'death', NULL, death_date, count(*) FROM possible_people GROUP BY ALL
 )
-WHERE day IS NOT NULL AND NOT getvariable('dates_shifted')
+WHERE is_on_the_calendar(day)

@@ -1,15 +1,5 @@
--- `stays` has one row per stay, numbered in time order, after merging those that overlap. Stays of
--- 1-20, 3-4 and 10-25 March are one of 24 days. Stays that only touch merge in registers alone,
--- where they are transfers. `stay_links` has one row per recorded stay, with the stay it went into.
--- Where days are visits, only inpatient stays merge, and `other_visits` has one row for each of the rest.
-CREATE VIEW merging_rows AS FROM stay_rows WHERE inpatient OR NOT getvariable('days_are_visits');
-
-CREATE TABLE other_visits AS
-SELECT patient, stay_key, min(admitted) AS opens, max(greatest(admitted, discharged)) AS closes
-FROM stay_rows
-WHERE NOT inpatient AND getvariable('days_are_visits')
-GROUP BY patient, stay_key, CASE WHEN stay_key IS NULL THEN admitted END;
-
+-- `merged_stays` has one row per stay, numbered in time order, after merging those that overlap. Stays of
+-- 1-20, 3-4 and 10-25 March are one of 24 days. `stay_links` has one row per recorded stay, with the stay it went into.
 CREATE TABLE stay_parts AS
 WITH starts AS (
     -- A stay that ends before it starts, or has no end, keeps its codes and counts as an instant.
@@ -25,13 +15,11 @@ compared AS (
     ) AS earlier_end
     FROM starts
 )
-SELECT *, count_if(
-    earlier_end IS NULL OR admitted > earlier_end
-    OR admitted = earlier_end AND NOT getvariable('touching_stays_merge')
-) OVER (ORDER BY patient, admitted ROWS UNBOUNDED PRECEDING)::INTEGER AS stay
+SELECT *, count_if(earlier_end IS NULL OR begins_a_stay(admitted, earlier_end))
+    OVER (ORDER BY patient, admitted ROWS UNBOUNDED PRECEDING)::INTEGER AS stay
 FROM compared;
 
-CREATE TABLE stays AS
+CREATE TABLE merged_stays AS
 SELECT patient, stay, min(admitted) AS admitted, max(ends) AS ends,
     coalesce(bool_and(has_length) FILTER (inpatient), true) AS has_length, bool_or(inpatient) AS inpatient,
     -- Even a stay of no length is not known at the moment that it begins.
@@ -47,4 +35,4 @@ FROM (
     JOIN stay_parts USING (patient, admitted)
     GROUP BY patient, stay_key
 )
-JOIN stays USING (patient, stay)
+JOIN merged_stays USING (patient, stay)

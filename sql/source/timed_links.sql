@@ -10,7 +10,7 @@ WITH unlinked AS (
 )
 SELECT unlinked.patient, input, moment, stay, admitted::DATE AS first_day, ends::DATE AS last_day, known_at
 FROM unlinked
-JOIN stays ON stays.patient = unlinked.patient AND moment::DATE BETWEEN admitted::DATE AND ends::DATE
+JOIN merged_stays AS stays ON stays.patient = unlinked.patient AND moment::DATE BETWEEN admitted::DATE AND ends::DATE
 WHERE moment <= ends OR ends = ends::DATE
 QUALIFY row_number() OVER (
     PARTITION BY unlinked.patient, input, moment ORDER BY moment BETWEEN admitted AND ends DESC, stay

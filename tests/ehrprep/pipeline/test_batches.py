@@ -17,6 +17,7 @@ from ehrprep.ingest.ledger import Account
 from ehrprep.reading import batching, delimited
 from ehrprep.reading.regular_lines import is_regular
 from ehrprep.reading.tables import open_table
+from ehrprep.reasons import Reason
 from ehrprep.sources import find_source
 from tests.ehrprep.pipeline.building import write_csv
 from tests.ehrprep.pipeline.ingesting import describe, staged
@@ -74,7 +75,7 @@ def test_a_large_file_with_a_broken_line_near_its_end_loses_only_that(data):
     (data / "table.csv.gz").write_bytes(gzip.compress(f"a,b,c\n{''.join(lines)}".encode(), 0))
     rows, skipped = outcome(data / "table.csv.gz")
     assert [int(number) for _, number in rows] == [*range(140_000), *range(140_001, 150_000)]
-    assert skipped == {delimited.WRONG_WIDTH: 1}
+    assert skipped == {Reason.WRONG_WIDTH: 1}
 
 
 @given(

@@ -80,7 +80,7 @@ def test_removed_drugs_leave_histories_whole_and_stay_in_trajectories(hf):
 
 
 def test_every_prescription_is_counted(hf):
-    expected = {"kept": 3, "a carrier or flush": 1, "names an admission that is not in the source": 1}
+    expected = {"kept": 3, "an infusion fluid or flush": 1, "names an admission that is not in the source": 1}
     assert hf.fates("prescriptions") == expected
 
 

@@ -15,6 +15,7 @@ from ehrprep.reading.dates import DateColumn
 from ehrprep.reading.ids import read_ids
 from ehrprep.reading.tables import open_table
 from ehrprep.reading.yaml_files import read_yaml
+from ehrprep.reasons import Reason
 from tests.ehrprep.pipeline.building import build, write_csv, write_mimic, write_registers
 
 CLEAN = 'id,code\n1,0389\n2,"a ""b"", c"\n'
@@ -75,14 +76,14 @@ def test_line_breaks_inside_quotes_lose_and_repeat_no_row(data, monkeypatch):
     rows = [(str(number), "two\nlines" if number > 500 else "one") for number in range(1000)]
     table = open_table(write_csv(data / "table.csv", "id code", rows))
     assert pl.concat(table.batches(["id", "code"])).rows() == rows
-    assert +table.skipped == {delimited.CONTINUED: 499}
+    assert +table.skipped == {Reason.CONTINUED: 499}
 
 
 def test_a_note_of_several_lines_is_no_fault_but_swallowed_rows_are(data):
     (data / "table.csv").write_bytes(b'id,code,note\n1,a,"x\r\n\r\ny, z"\n2,b,3" wide\n3,c,"\n4,d,\n5,e,"\n')
     table = open_table(data / "table.csv")
     assert pl.concat(table.batches(["id"]))["id"].to_list() == ["1", "2", "3"]
-    assert +table.skipped == {delimited.CONTINUED: 2, delimited.INSIDE_QUOTES: 2}
+    assert +table.skipped == {Reason.CONTINUED: 2, Reason.INSIDE_QUOTES: 2}
 
 
 def dates(folder, values, **settings):

@@ -8,6 +8,7 @@ import pytest
 
 from ehrprep.cohort.steps import RULES, STEPS
 from ehrprep.database import sql_of
+from ehrprep.reasons import Reason
 
 SQL = Path(str(files("ehrprep.sql")))
 SQL_STEPS = [step for step in STEPS if step.is_sql]
@@ -46,9 +47,20 @@ def test_no_step_needs_a_macro_of_one_that_the_cache_may_stand_in_for():
     assert macros.isdisjoint(name for step in STEPS for name in step.reads.split())
 
 
-def test_no_step_alters_a_table():
+def test_no_file_alters_a_table():
     altering = r"\b(ALTER|UPDATE|INSERT|DELETE|DROP|OR REPLACE|SET VARIABLE)\b"
-    assert [step.name for step in SQL_STEPS if re.search(altering, code_of(step))] == []
+    code = {path: re.sub("--.*", "", path.read_text(encoding="utf-8")) for path in SQL.rglob("*.sql")}
+    assert len(code) > len(SQL_STEPS)
+    assert [path.name for path in code if re.search(altering, code[path])] == []
+
+
+def test_sql_gives_reasons_by_names_that_have_a_wording():
+    paths = [*SQL.glob("codes/*_readings.sql"), SQL / "output/record_fates.sql"]
+    paths += [SQL / f"source/{name}.sql" for name in ("contacts", "results", "counts")]
+    code = "".join(path.read_text(encoding="utf-8") for path in paths)
+    given = set(re.findall(r"(?:THEN|ELSE)\s+'([a-z][^']+)'", code))
+    assert len(given) > 20
+    assert {name.upper() for name in given} <= Reason.__members__.keys()
 
 
 def test_every_file_is_a_step():

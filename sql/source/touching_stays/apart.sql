@@ -1,0 +1,2 @@
+-- A stay that begins as another ends is a new one.
+CREATE MACRO begins_a_stay(admitted, earlier_end) AS admitted >= earlier_end
