@@ -15,7 +15,7 @@ from ehrcommon.folders import scratch_folder
 from ehrcommon.tasks.task import Task
 from ehrcommon.tasks.values import ExtraToken
 from ehrprep import icd
-from ehrprep.cohort.definitions import listed_codes
+from ehrprep.cohort.definitions import listed_codes, seeks_moved_diagnoses
 from ehrprep.cohort.follow_up import Observation
 from ehrprep.cohort.own_tables import OwnTables
 from ehrprep.cohort.plan import Plan, Trained, icd_mapping, refuse_unanswerable, visit_unit
@@ -41,12 +41,13 @@ def open_source(
     extra_tokens: Sequence[ExtraToken] = (),
     searched: Sequence[ExtraToken] = (),
     listed: dict[str, list[str]] | None = None,
+    seeks_moved_diagnoses: bool = False,
 ) -> Source:
     limit_libraries(options.memory_limit, options.threads)
     for name, lookup in options.lookups.items():
         if not lookup.is_file():
             raise UserError(f"There is no file {lookup}, which was given as the {name}.")
-    source = find_source(path, extra_tokens, searched, listed)
+    source = find_source(path, extra_tokens, searched, listed, seeks_moved_diagnoses)
     if options.follow_up_end:
         try:
             stated = validated(Settings, {"follow_up_end": options.follow_up_end}, "").follow_up_end
@@ -137,7 +138,12 @@ class Preparation:
     ) -> None:
         self.options, self.trained = options, trained
         self.source = source = open_source(
-            source_path, options, task.extra_tokens, task.searched_tables, listed_codes(task)
+            source_path,
+            options,
+            task.extra_tokens,
+            task.searched_tables,
+            listed_codes(task),
+            seeks_moved_diagnoses(task),
         )
         is_labelled = not trained or trained.is_labelled
         if task.outcome and task.outcome.confirmed_cases and is_labelled:

@@ -15,6 +15,7 @@ from ehrprep.cohort.coverage import DEATHS, STAYS, Coverage
 from ehrprep.cohort.files import CohortFiles
 from ehrprep.cohort.flow import INCLUDED, lines_of
 from ehrprep.cohort.follow_up import OutcomePeriod, coverage_of, outcome_period
+from ehrprep.cohort.gaps import refuse_gaps
 from ehrprep.cohort.kept import KeptSteps
 from ehrprep.cohort.origins import Origins
 from ehrprep.cohort.plan import Plan
@@ -156,6 +157,8 @@ class Actions:
         self.outcome_period = found = outcome_period(
             coverage, showing["outcome"], follow_up, "fixed" in plan.modes
         )
+        if follow_up != "complete":
+            refuse_gaps(coverage, showing["outcome"], found.ends, plan)
         periods: dict[str, dict[str, date | None]] = {
             "outcome_period": {"starts": found.starts, "ends": found.ends},
             "index_period": {"starts": coverage.start_of_every_kind(coverage.streams(showing["index"]))},

@@ -20,13 +20,15 @@ _OTHER_ROLES = ["drug", "procedure", "lab"]
 _BEYOND_ICD = {"OMOP", "SNOMED", "READ", "MEDS"}
 # With this many codes and none longer, a source has cut its codes short.
 _CODES_THAT_SHOW_A_CUT = 50
+# Abnormal findings, and reasons for care such as screening. OMOP takes many for a measurement or a procedure.
+_MOVED_BLOCKS = {"ICD9": [("790", "796"), ("V", "V")], "ICD10": [("R70", "R97"), ("Z", "Z")]}
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "criteria": {
         "criterion": pl.Int32,
         "roles": pl.List(pl.String),
         **dict.fromkeys(("above", "below"), pl.Float64),
         **dict.fromkeys(("at_least", "days_apart"), pl.Int32),
-        **dict.fromkeys(("on_tokens", "takes_shorter_codes"), pl.Boolean),
+        **dict.fromkeys(("on_tokens", "takes_shorter_codes", "finds_ingredients"), pl.Boolean),
     },
     "listed_codes": {
         **dict.fromkeys(("entry", "criterion"), pl.Int32),
@@ -56,6 +58,8 @@ class Criterion:
     is_named: bool = False
     on_tokens: bool = False
     takes_shorter_codes: bool = False
+    # Whether it finds a combination that was recorded only by its own ATC code.
+    finds_ingredients: bool = True
 
     @property
     def is_searched(self) -> bool:
@@ -143,7 +147,9 @@ class Definitions:
             "treatment": _short_form("never_control_drugs", _drugs(task.never_control_drugs), ["drug"]),
             "index": named.get(index_event or "", []),
         }
-        removed = _short_form("removed_drugs", _drugs(task.removed_drugs), ["drug"], takes_shorter_codes=True)
+        # The paper removed a register's drugs by their own codes.
+        how = {"takes_shorter_codes": True, "finds_ingredients": task.matching != "paper"}
+        removed = _short_form("removed_drugs", _drugs(task.removed_drugs), ["drug"], **how)
         self.is_recurrent = outcome.recurrent
         self.uses = {
             **{use: Use(clauses, is_dated=True) for use, clauses in dated.items() if clauses},
@@ -170,6 +176,11 @@ class Definitions:
     def clauses(self, use: str) -> list[list[Criterion]]:
         return self.uses[use].clauses if use in self.uses else []
 
+    @property
+    def excludes_uncounted_diagnoses(self) -> bool:
+        """Whether an outcome code in a position that does not count excludes the patient."""
+        return any(each.listed_in is None for clause in self.clauses("exclusion") for each in clause)
+
     def sufficient_for_the_outcome(self) -> list[Criterion]:
         """The lists of which one record makes a patient prevalent. No history may hold such a record."""
         clauses = [] if self.is_recurrent else self.clauses("outcome")
@@ -180,7 +191,7 @@ class Definitions:
         clauses = [(name, clause) for name, use in self.uses.items() for clause in use.clauses]
         rows: dict[str, list[tuple[Any, ...]]] = {
             "criteria": [
-                (n, each.roles, *_limits(each.definition), each.on_tokens, each.takes_shorter_codes)
+                (n, each.roles, *_limits(each.definition), *_matching(each))
                 for each, n in self.criteria.items()
             ],
             "listed_codes": [
@@ -277,9 +288,22 @@ def listed_codes(task: Task) -> dict[str, list[str]]:
     return listed
 
 
+def seeks_moved_diagnoses(task: Task) -> bool:
+    for entry in Definitions(task).entries:
+        low, high = ends_of(entry.system, entry.code)
+        blocks = _MOVED_BLOCKS.get(entry.system, ()) if entry.criterion.is_searched else ()
+        if any(low[: len(last)] <= last and first[: len(high)] <= high for first, last in blocks):
+            return True
+    return False
+
+
 def _drugs(codes: list[str]) -> dict[str, list[str]]:
     return {"ATC": codes} if codes else {}
 
 
 def _limits(definition: Phenotype) -> tuple[float | None, float | None, int, int]:
     return definition.above, definition.below, definition.at_least, definition.days_apart
+
+
+def _matching(criterion: Criterion) -> tuple[bool, bool, bool]:
+    return criterion.on_tokens, criterion.takes_shorter_codes, criterion.finds_ingredients

@@ -1,8 +1,9 @@
 """When a stream of records begins and ends, in a way that stray dates and thin tails cannot move."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from itertools import chain, groupby, pairwise
 from statistics import median
 
@@ -15,6 +16,8 @@ _DAYS_REMEMBERED = 10
 _ODDS_AGAINST_CHANCE = 500
 _STRAY_SHARE = 0.02
 _FOR_EVER = 1_000_000
+# A gap lasts this many months, with under this share of the usual records, and lacks this many in all.
+_GAP_MONTHS, _GAP_SHARE, _GAP_RECORDS = 3, 1 / 10, 50
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Extent:
     last: Edge
     # The end of even a thin tail.
     last_trace: Edge
+    # The first and last day of each stretch in between from which records are plainly missing.
+    gaps: tuple[tuple[date, date], ...]
 
     @classmethod
     def of(cls, records: Mapping[date, int]) -> "Extent":
@@ -43,8 +48,34 @@ class Extent:
         months = {day.toordinal(): (day.year, day.month) for day in records}
         by_month = [[*own] for _, own in groupby(days, months.__getitem__)]
         backwards = [own[::-1] for own in reversed(by_month)]
-        ends = (_edge(by_month, counts, share) for share in (_THIN_END, _THIN_START))
-        return cls(_edge(backwards, counts, _THIN_START), *ends)
+        first = _edge(backwards, counts, _THIN_START)
+        last, last_trace = (_edge(by_month, counts, share) for share in (_THIN_END, _THIN_START))
+        sizes: Counter[int] = Counter()
+        for day in (day for day in days if first.day <= day <= last.day):
+            sizes[12 * months[day][0] + months[day][1] - 1] += counts[day]
+        return cls(first, last, last_trace, tuple(_gaps(sizes)))
+
+
+def _gaps(sizes: Counter[int]) -> Iterator[tuple[date, date]]:
+    """Months count from the year 0. By the median on each side, the time between surveys is no gap."""
+    usual: list[int] = []
+    month, last = min(sizes, default=0), max(sizes, default=0)
+    while month <= last:
+        before, end = median(usual[-_MONTHS_REMEMBERED:] or [0]), month
+        while end <= last and sizes[end] < _GAP_SHARE * before:
+            end += 1
+        after = [sizes[later] for later in range(end, min(end + _MONTHS_REMEMBERED, last + 1))]
+        is_long = min(len(usual), end - month, len(after)) >= _GAP_MONTHS
+        if is_long and min(before, median(after)) * (end - month) >= _GAP_RECORDS:
+            yield _first_day(month), _first_day(end) - timedelta(1)
+            month = end
+        else:
+            usual.append(sizes[month])
+            month += 1
+
+
+def _first_day(month: int) -> date:
+    return date(month // 12, month % 12 + 1, 1)
 
 
 def _edge(months: list[list[int]], counts: Mapping[int, int], thin: float) -> Edge:

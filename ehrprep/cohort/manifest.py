@@ -104,7 +104,9 @@ def describe_cohort(actions: Actions, found: Findings, inputs: list[dict[str, An
                 table_entry("records in this task", fates.total(), fates),
             ],
             "measurements": {entry["name"]: entry for entry in measurements},
-            "records_by_year": [] if is_shifted else summary["records_by_year"],
+            "records_by_year": []
+            if is_shifted or source.counts_days_from_entry
+            else summary["records_by_year"],
             "unmapped_drugs": summary["unmapped_drugs"],
             "unmapped_codes": _rows(actions, "unmapped_codes", "rows DESC, code"),
             "rare_tokens": _rows(actions, "rare_tokens", "count DESC, code"),

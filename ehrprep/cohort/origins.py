@@ -46,7 +46,7 @@ class Origins:
         ]
         # These are picked from the tables of all the task's phenotypes, but follow from one of them alone.
         self.digests = {
-            "removed_concepts": _digest(plan.task.removed_drugs),
+            "removed_concepts": _digest([plan.task.removed_drugs, plan.task.matching == "paper"]),
             "event_days": _digest(index_event),
             "index_period": _digest([index_event, periods]),
         }

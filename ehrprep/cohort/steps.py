@@ -107,7 +107,7 @@ STEPS = [
     ),
     Step(
         "phenotypes/concepts",
-        "concepts aliases mapped_codes listed_codes criteria",
+        "concepts aliases coded_ingredients mapped_codes listed_codes criteria",
         "listed_concepts criterion_concepts",
     ),
     Step(

@@ -31,7 +31,7 @@ def read_codes(
     drug_map: Path | None = None,
     ndc_directory: Path | None = None,
 ) -> None:
-    """Makes `entry_concepts`, `concepts` and `aliases`, and counts the records that give no code."""
+    """Makes `entry_concepts`, `concepts`, `aliases` and `coded_ingredients`, and counts the unread."""
     load(connection, "staged_entries", entries)
     load_vocabulary(connection, ledger.source.vocabulary)
     run(connection, "codes/omop_lineage")
@@ -51,6 +51,8 @@ def read_codes(
         connection, "codes/icd_readings", "codes/register_readings", "codes/omop_drugs", "codes/drug_readings"
     )
     run(connection, "codes/procedure_readings", "codes/aliases", "codes/concepts", "codes/omop_aliases")
+    load(connection, "combination_codes", drugs.combination_codes())
+    run(connection, "codes/ingredients")
 
     for number, column in run(connection, "codes/lost_zeros").fetchall():
         raise UserError(

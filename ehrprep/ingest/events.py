@@ -23,7 +23,7 @@ from ehrprep.reasons import Reason
 from ehrprep.sources.layout import LONGEST_STAY, Source
 
 SHARD_TABLES = ("patients", "periods", "stays", "contacts", "results", "measurements")
-CODE_TABLES = ("concepts", "aliases", "vocabulary_codes", "code_parents")
+CODE_TABLES = ("concepts", "aliases", "coded_ingredients", "vocabulary_codes", "code_parents")
 SHARED_TABLES = (*CODE_TABLES, "descriptions", "record_days")
 _ROWS_IN_BATCH = 100_000
 

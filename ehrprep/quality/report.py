@@ -14,6 +14,7 @@ from ehrcommon.errors import UserError
 from ehrcommon.folders import replacing_file
 from ehrcommon.manifest import Manifest
 from ehrcommon.tasks import wording
+from ehrprep.cohort.definitions import Definitions
 from ehrprep.quality.audit import audit
 from ehrprep.quality.exact import Exact, write_exact
 from ehrprep.quality.incidence import incidence_figure
@@ -137,6 +138,7 @@ def _prose(template: str, manifest: Manifest, figures: dict[str, Any], disclosur
         is_scoring=manifest.is_scoring,
         uses_hindsight=manifest.uses_hindsight,
         has_several_samples=manifest.has_several_samples,
+        excludes_uncounted_diagnoses=Definitions(manifest.task).excludes_uncounted_diagnoses,
         has_bins=bool(manifest.lab_edges),
         is_like_another=manifest.is_like_another,
         is_exact=isinstance(disclosure, Exact),

@@ -26,6 +26,7 @@ def find_source(
     extra_tokens: Sequence[ExtraToken] = (),
     searched: Sequence[ExtraToken] = (),
     listed: Mapping[str, Sequence[str]] | None = None,
+    seeks_moved_diagnoses: bool = False,
 ) -> Source:
     """`path` is a folder of tables, or the YAML file that describes one."""
     is_settings = path.is_file() and path.suffix.lower() in (".yaml", ".yml")
@@ -48,7 +49,9 @@ def find_source(
             "  ehrprep simulate mdc\n  ehrprep simulate mimic4"
         )
     kind = settings.kind or _kind(folder, files, settings)
-    source = Source(kind, folder, settings, files, extra_tokens, searched)
+    source = Source(
+        kind, folder, settings, files, extra_tokens, searched, seeks_moved_diagnoses=seeks_moved_diagnoses
+    )
     if listed and source.traits.keeps_listed_events:
         source.listed = listed
     source.unsupported, source.left_out = unsupported, left_out

@@ -149,6 +149,8 @@ class Source:
     searched: Sequence[ExtraToken] = ()
     # The task's codes by system, for a source whose other events are kept only if they are listed.
     listed: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The task lists diagnoses that OMOP files under procedures or measurements.
+    seeks_moved_diagnoses: bool = False
     visit_unit: VisitUnit = "stay"
     inputs: list[Input] = field(default_factory=list)
     # Files that are read to interpret the inputs.
@@ -177,6 +179,15 @@ class Source:
     @property
     def has_own_table(self) -> bool:
         return any(item.layout.name == OWN_TABLE for item in self.inputs)
+
+    @property
+    def counts_days_from_entry(self) -> bool:
+        """With an age at entry and no date of it, everyone enters on day zero, so years mean nothing."""
+        return self.settings.day_numbers_from is not None and any(
+            item.columns["age"] and not item.columns["enrolled"]
+            for item in self.inputs
+            if "enrolled" in item.columns
+        )
 
     def links_by_time(self, item: Input) -> bool:
         """A user's own table cannot name the source's stays, and outside them its codes give no tokens."""

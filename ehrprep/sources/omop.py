@@ -147,12 +147,25 @@ def _drugs(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     yield Records(rows.filter(~is_atc).with_columns(ndc=ndc), "product", "drug", _column(source))
 
 
+def _moved_diagnosis() -> pl.Expr:
+    """The ICD code of a diagnosis that the conversion has moved here, for a source with no vocabulary."""
+    code = _TEXT.str.replace(".", "", literal=True)
+    return (
+        pl.when(_TEXT.str.contains(r"^(Z\d|R[7-9])\d\.?\d{1,3}$"))
+        .then("ICD10/" + code)
+        .when(_TEXT.str.contains(r"^(V\d\d\.?|79[0-6]\.)\d\d?$"))
+        .then("ICD9/" + code)
+    )
+
+
 def _procedures(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     """Seven digits that do not start with a zero may be SNOMED, and four without a dot a local item."""
     like_10 = _TEXT.str.contains(r"^[0-9A-HJ-NP-Z]{7}$") & _TEXT.str.contains(r"^0|[A-Z]")
     like_9 = _TEXT.str.contains(r"^\d\d\.?\d\d?$" if source.settings.icd_version == "9" else r"^\d\d\.\d\d?$")
     version = pl.when(like_10).then(pl.lit("10")).when(like_9).then(pl.lit("9"))
-    rows = _cleaned(rows).with_columns(version=version, text=pl.when(like_9 | like_10).then(_TEXT))
+    rows = _cleaned(rows).with_columns(
+        version=version, text=pl.when(like_9 | like_10).then(_TEXT), answers_to=_moved_diagnosis()
+    )
     yield Records(rows, "ICD procedure", "procedure", _column(source))
 
 
@@ -164,6 +177,7 @@ def _measurements(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
         version=pl.when(_HAS_CONCEPT).then(pl.lit("OMOP")).otherwise(pl.lit("LAB")),
         unit=pl.coalesce("OMOP/" + pl.col("unit_concept_id").cast(pl.String), "unit"),
         stored="moment",
+        answers_to=_moved_diagnosis(),
     )
     has_value = pl.col("value").is_not_null()
     yield Results(rows.filter(has_value), _column(source))
@@ -257,9 +271,9 @@ def describe(source: Source) -> None:
     for layout in _OPTIONAL:
         source.add_named(layout)
     source.table_names |= {_PROCEDURES.name, _MEASUREMENTS.name}
-    if source.reads("procedures"):
+    if source.reads("procedures") or source.seeks_moved_diagnoses:
         source.add_named(_PROCEDURES, required="procedures" in source.extra_tokens)
-    if source.reads("labs"):
+    if source.reads("labs") or source.seeks_moved_diagnoses:
         source.add_named(_MEASUREMENTS, required="labs" in source.extra_tokens)
     for item in source.inputs:
         if "concept_id" in item.columns and item.layout.rows_are_records and not _column(item):

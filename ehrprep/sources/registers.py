@@ -34,6 +34,11 @@ _NAME_WORDS = {
 # The National Board of Health and Welfare's own file names. Such a file is never taken for a covering note.
 _DELIVERED = re.compile(r"^u?t_(r_)?(par|lmed|dors)", re.IGNORECASE)
 
+# Sweden changed to ICD-10 in this year, and Skåne at its end.
+_YEAR_OF_CHANGE = 1997
+_DIAGNOSES = ("main_diagnosis", "diagnoses", "external_causes")
+_ONLY_ICD9, _ONLY_ICD10 = r"(^|[\s,;])\d{3}(\D|$)", r"(?i)\b([A-DF-UW-Z]\d|E[0-7])\d"
+
 
 def _people(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     """Every row repeats the patient's sex and age, and the earliest is enough."""
@@ -43,16 +48,34 @@ def _people(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
         yield People(first.select("input", "patient", "sex", "age", aged_on="date"))
 
 
+def _versions(rows: pl.DataFrame, source: Input, columns: list[str]) -> pl.Series:
+    """The year of discharge sets the ICD version, since that is when a stay is coded."""
+    years, stated = rows["coded"].dt.year(), source.settings.icd10_from_year
+    starts = (1969, 1987, stated or _YEAR_OF_CHANGE)
+    versions = pl.select(7 + pl.sum_horizontal(years >= start for start in starts)).to_series().cast(pl.UInt8)
+    undecided = (years == _YEAR_OF_CHANGE).arg_true()
+    if stated or undecided.is_empty() or not any(name.startswith(_DIAGNOSES) for name in columns):
+        return versions
+    # A contact is coded in one version, and an external cause never stands alone. So with no other code to
+    # go by, V45 is ICD-9's state after surgery, and E872 is ICD-10's acidosis.
+    text = pl.concat_str(columns, separator=" ", ignore_nulls=True)
+    is_older = text.str.contains(_ONLY_ICD9) | text.str.contains(r"(?i)\bV\d") & ~text.str.contains(
+        _ONLY_ICD10
+    )
+    return versions.scatter(undecided.filter(rows[columns][undecided].select(is_older).to_series()), 9)
+
+
 def _codes(rows: pl.DataFrame, source: Input, *fields: str) -> pl.DataFrame:
-    # The year of discharge sets the ICD version, since that is when a stay is coded.
-    year = pl.col("coded").dt.year()
-    starts = (1969, 1987, source.settings.icd10_from_year)
-    version = 7 + pl.sum_horizontal(year >= start for start in starts)
-    context = rows.select("input", "patient", "stay_key", moment="date", version=version.cast(pl.UInt8))
-    cells = [
-        context.with_columns(text=rows[name], is_main=name.startswith("main_diagnosis:")).drop_nulls("text")
+    columns = [
+        name
         for name in rows.columns
         if ":" in name and name.partition(":")[0] in fields and rows[name].null_count() < rows.height
+    ]
+    version = _versions(rows, source, columns)
+    context = rows.select("input", "patient", "stay_key", moment="date", version=version)
+    cells = [
+        context.with_columns(text=rows[name], is_main=name.startswith("main_diagnosis:")).drop_nulls("text")
+        for name in columns
     ]
     codes = pl.concat([context.clear().with_columns(text=pl.lit(""), is_main=False), *cells])
     if codes["text"].str.contains(" ", literal=True).any():
@@ -72,7 +95,7 @@ def _contacts(rows: pl.DataFrame, source: Input, is_stay: pl.Expr) -> Iterator[P
     )
     yield Stays(stays.with_columns(pl.col("admitted", "discharged").dt.date()))
     yield from _people(rows, source)
-    diagnoses = _codes(rows, source, "main_diagnosis", "diagnoses", "external_causes")
+    diagnoses = _codes(rows, source, *_DIAGNOSES)
     yield Records(diagnoses, "register", "secondary", source.named("main_diagnosis", "diagnoses"))
     if source.columns["operations"]:
         yield Records(

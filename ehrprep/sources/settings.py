@@ -53,8 +53,7 @@ class Settings(Strict):
     icd_version: Literal["9", "10"] | None = None
     # OMOP's visit concepts that are stays, in place of those that the hierarchy and the built-in list give.
     inpatient_visits: list[Annotated[int, Field(ge=0, lt=2**63)]] | None = None
-    # Skåne changed to ICD-10 a year after the rest of Sweden.
-    icd10_from_year: int = Field(default=1998, ge=1988, le=2100)
+    icd10_from_year: int | None = Field(default=None, ge=1988, le=2100)
     external_causes: bool = False
     ignore: Names = []
     # The files of MIMIC's, OMOP's and MEDS's tables, where their names do not show them.

@@ -20,6 +20,11 @@ SELECT entry, concept, code, is_alias
 FROM spellings JOIN (FROM listed WHERE low != high) USING (system, on_tokens)
 WHERE code >= low AND left(code, len(high)) <= high OR code = low || '-' || high
 UNION
+-- Metformin is in A10BD07. A drug known only as A10BD may hold it, which is enough to be removed.
+SELECT entry, concept, ingredient, true
+FROM (SELECT *, 'ATC' AS system FROM coded_ingredients) JOIN (FROM listed WHERE finds_ingredients) USING (system)
+WHERE ingredient >= low AND left(ingredient, len(high)) <= high AND (is_certain OR takes_shorter_codes)
+UNION
 -- A drug known only as C01E may be the listed C01EB17, so it is removed too.
 SELECT entry, concept, code, is_alias
 FROM spellings JOIN (FROM listed WHERE takes_shorter_codes) USING (system, on_tokens)

@@ -49,6 +49,8 @@ chosen AS (
     QUALIFY row_number() OVER (
         PARTITION BY icd10cm, choice_list
         ORDER BY
+            -- Here the right title uses other words: a single thyroid nodule is a "uninodular goiter", and no cyst.
+            (icd10cm, icd9cm) IN (('E041', '2410'), ('K7581', '5718'), ('Z8639', 'V1229')) DESC NULLS LAST,
             -- For the plain disease, coders used an undivided category, such as 496 for COPD or 311 for
             -- depression, and for heart failure 4280.
             len(icd9cm) = 3 OR icd9cm = '4280' DESC,

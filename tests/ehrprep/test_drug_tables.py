@@ -5,7 +5,7 @@ import zipfile
 
 import polars as pl
 
-from ehrprep.drugs import class_examples, classify, names
+from ehrprep.drugs import class_examples, classify, coded, names
 from ehrprep.drugs.routes import ROUTE_WORDS
 from ehrprep.drugs.user_map import ATC_CODE
 from ehrprep.tasks.loading import BUILT_IN, load_task
@@ -187,3 +187,20 @@ def test_no_listed_product_of_the_fda_directory_slips_past(open_data):
     print(f"FDA directory: {result.height:,} products hold a listed ingredient")
     assert result.height > 5000
     assert result.filter(~pl.col("atc").list.eval(is_listed(pl.element())).list.any()).is_empty()
+
+
+def test_a_combinations_code_holds_known_ingredients():
+    parts, codes = coded.combination_parts(), coded.combination_codes()
+    unknown = parts.filter(~pl.col("name").is_in(names.entries()["name"].implode()))
+    assert unknown.filter(~pl.col("name").str.contains(r"^[A-Z]\d\d"))["name"].to_list() == []
+    held = dict(codes.group_by("combination").agg(pl.col("ingredient").sort().str.join(" ")).rows())
+    expected = {
+        "A10BD07": "A10BA02 A10BH01",
+        "A10BD02": "A10BA02 A10BB",
+        "S01ED51": "S01ED01",
+        "N07BC51": "N07BC01",
+        "A10BK03": None,
+        "C05AA01": None,
+        "R05FA02": None,
+    }
+    assert {code: held.get(code) for code in expected} == expected

@@ -310,3 +310,18 @@ def test_an_older_run_is_evaluated_and_with_its_cohort_exported(tmp_path):
     )
     with pytest.raises(UserError, match="window_months"):
         toobert.predict(STORED / "run", other)
+
+
+def test_new_patients_are_not_scored_long_after_a_table_has_ended(home, tmp_path):
+    def scored(name, other_starts, records=5000):
+        spans = {"old": ("1990-01-01", "2001-02-03"), "other": (other_starts, "2030-01-01")}
+        periods = [
+            {"table": table, "kind": "diagnoses", "starts": starts, "ends": ends, "records": records}
+            for table, (starts, ends) in spans.items()
+        ]
+        cohort = region(tmp_path / name, "south", 10, purpose="scoring", source={"periods": periods})
+        return len(toobert.predict(home / "model.zip", cohort))
+
+    with pytest.raises(UserError, match=r"In old, the diagnoses end on 3 February 2001.*-date 2001-02-03"):
+        scored("ended", "1990-01-01")
+    assert scored("taken over", "2001-02-04") == scored("few", "1990-01-01", records=50) > 0

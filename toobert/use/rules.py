@@ -1,24 +1,26 @@
 """Refuses a cohort that a model would misread, and says where a source ended too soon."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ehrcommon.errors import UserError
-from ehrcommon.manifest import Manifest
+from ehrcommon.manifest import Manifest, Period
 from ehrcommon.tasks.task import Task
 from ehrcommon.tasks.wording import day, listed
 from toobert.evaluation.provenance import rules_of
-from toobert.inputs.cohort import patient_files
+from toobert.inputs.cohort import load_cohort, patient_files
 from toobert.labels.follow_up import horizon_names
 from toobert.progress import console
 from toobert.runs import read_record
 from toobert.use.model import Model
 
 LONG_BEFORE = timedelta(days=180)
+# In a smaller table, or a smaller share of the source, the last record says little about when it ends.
+RECORDS_THAT_SHOW_AN_END, SHARE_THAT_SHOWS_AN_END = 1000, 0.01
 DRUG_TABLES = ("drug map", "NDC directory")
 
 # What differs: its name, the cohort's value and the model's.
@@ -59,6 +61,9 @@ def _check(cohort: Path, task: Task, trained: Manifest | None, same_task: bool) 
             )
             + "\nBuild it with ehrprep build-cohort --like, from the training cohort or the exported model."
         )
+    # With labels, evaluation shows what such an end costs, and a model may have been trained on it.
+    if manifest.is_scoring:
+        _refuse_early_ends(cohort, manifest)
 
 
 def _tokens(manifest: Manifest, task: Task) -> Differences:
@@ -117,15 +122,53 @@ def _outcome(task: Task) -> dict[str, object]:
     }
 
 
+def _refuse_early_ends(cohort: Path, manifest: Manifest) -> None:
+    fewest = SHARE_THAT_SHOWS_AN_END * sum(period.records for period in manifest.source.periods)
+    periods = [
+        period
+        for period in _last_periods(manifest)
+        if period.records >= fewest and (period.is_stated or period.records >= RECORDS_THAT_SHOW_AN_END)
+    ]
+    if periods and (late := [*_late(periods, load_cohort(cohort).labelled()["index_date"])]):
+        raise UserError(
+            f"{' '.join(late)} The model would take that silence for good health. Add the later records, "
+            f"or build {cohort} again with --index-date {min(period.ends for period in periods)} or earlier."
+        )
+
+
 def early_ends(manifest: Manifest, index_dates: pa.ChunkedArray) -> Iterator[str]:
     """A model reads the silence after a table's end as health."""
-    periods = sorted(manifest.source.periods, key=lambda period: period.ends)
-    ends = {period.kind: period.ends for period in periods if "death" not in period.kind}
-    for end in sorted(set(ends.values())):
-        kind = listed(sorted(name for name in ends if ends[name] == end), "and")
+    for late in _late(_last_periods(manifest), index_dates):
+        yield f"{late} The model reads the gap as a time without care, so those scores can be wrong."
+
+
+def _last_periods(manifest: Manifest) -> list[Period]:
+    """Of the records that give tokens, and that no other table takes over from, as ICD-10 does from ICD-9."""
+    is_read = {"procedures": "procedures" in manifest.task.extra_tokens, "results": bool(manifest.lab_edges)}
+    periods = [
+        period
+        for period in manifest.source.periods
+        if "death" not in period.kind and is_read.get(period.kind, True)
+    ]
+    return [
+        period
+        for period in periods
+        if not any(
+            later.kind == period.kind
+            and later.ends > period.ends
+            and (period.ends - later.starts).days <= 366
+            for later in periods
+        )
+    ]
+
+
+def _late(periods: list[Period], index_dates: pa.ChunkedArray) -> Iterator[str]:
+    ending: dict[tuple[date, str], list[str]] = {}
+    for period in periods:
+        ending.setdefault((period.ends, period.table), []).append(period.kind)
+    for (end, table), kinds in sorted(ending.items()):
         if late := pc.sum(pc.greater(index_dates, end + LONG_BEFORE)).as_py():
             yield (
-                f"The source's {kind} end on {day(end)}, over {LONG_BEFORE.days} days before {late:,} of the "
-                f"{len(index_dates):,} index dates. The model reads the gap as a time without care, "
-                "so those scores can be wrong."
+                f"In {table}, the {listed(sorted(kinds), 'and')} end on {day(end)}, over {LONG_BEFORE.days} "
+                f"days before {late:,} of the {len(index_dates):,} index dates."
             )

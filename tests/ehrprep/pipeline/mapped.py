@@ -46,6 +46,8 @@ def usual(code, alternatives):
             target,
         )
 
+    if reworded := {"E041": "2410", "K7581": "5718", "Z8639": "V1229"}.get(code):
+        return reworded
     return min(alternatives, key=distance) if len(alternatives) > 1 else alternatives[0]
 
 

@@ -183,3 +183,33 @@ def steady(first, last, a_day):
 )
 def test_where_records_end(records, last_day):
     assert date.fromordinal(Extent.of(records).last.day) == last_day
+
+
+def test_a_missing_year_stops_the_build_until_a_period_avoids_it(data):
+    people, diagnoses = diagnoses_until(END)
+    tables = {"people": people, "diagnoses": diagnoses.filter(pl.col("date").dt.year() != 2009)}
+    settings = "events: {files: diagnoses.parquet, system: ICD10}"
+    with pytest.raises(UserError, match="no diagnoses from January 2009 to December 2009") as refusal:
+        risk(data, HEART_FAILURE, settings, **tables)
+    for line in str(refusal.value).splitlines()[1:3]:
+        way_out = line.strip().partition(" for ")[0]
+        assert risk(data, HEART_FAILURE, f"{settings}\n{way_out}") == pytest.approx(RISK, rel=0.1)
+    tables["people"] = people.filter(pl.col("index_date").dt.year() >= 2010)
+    assert risk(data, HEART_FAILURE, settings, **tables) == pytest.approx(RISK, rel=0.1)
+
+
+def test_only_a_plain_gap_is_one():
+    def without(records, first, last):
+        return {day: rows for day, rows in records.items() if not first <= day <= last}
+
+    summer, year = (date(2009, 6, 1), date(2009, 7, 31)), (date(2009, 1, 1), date(2009, 12, 31))
+    deaths = {START + timedelta(5 * n): 1 for n in range(700)}
+    assert Extent.of(without(deaths, *year)).gaps == (year,)
+    assert Extent.of(steady(START, END, 50) | steady(*year, 1)).gaps == (year,)
+    for records in (
+        without(steady(START, END, 50), *summer),
+        steady(START, END, 50) | steady(*year, 20),
+        without({START + timedelta(20 * n): 1 for n in range(180)}, *year),
+        {date(survey, month, 1): 500 for survey in range(2000, 2010) for month in (3, 4, 5)},
+    ):
+        assert Extent.of(records).gaps == ()

@@ -195,3 +195,15 @@ def test_a_vocabulary_that_loses_its_lines_is_refused(data, old, new, cause):
 def test_a_placeholder_year_of_birth_gives_no_age(data):
     write_csv(write_omop(data) / "PERSON.csv", "person_id year_of_birth", [[901, 1], [902, 2000]])
     assert ingested(data).of_patients("birth_date") == {901: None, 902: "2000-07-01"}
+
+
+def test_a_diagnosis_is_found_where_a_conversion_has_moved_it(data):
+    write_omop(data, procedure_occurrence="1 2002-01-01 Z51.11 52\n2 2002-01-01 V58.11 52\n3 2002-01-01 x 52")
+    header = "person_id measurement_date measurement_concept_id measurement_source_value"
+    write_csv(data / "MEASUREMENT.csv", header, [[3, "2002-01-01", 51, "R97.20"]])
+    lists = {"chemotherapy": {"ICD10": ["Z511"], "ICD9": ["V581"]}, "antigen": {"ICD10": ["R972"]}}
+    task = {
+        "phenotypes": {name: {"codes": codes} for name, codes in lists.items()},
+        "outcome": {"codes": {"ICD10": ["I50"]}},
+    }
+    assert build(data, write_task(data, task)).manifest["phenotypes"] == {"chemotherapy": 2, "antigen": 1}

@@ -85,6 +85,8 @@ def test_nafld_has_the_five_year_risk_of_an_independent_estimate(open_data, tmp_
         row["code"] for row in built.tables()["vocabulary"]
     }
 
+    assert built.manifest["records_by_year"] == []
+
     people, events = (pd.read_csv(tmp_path / f"nafld{number}.csv.gz", index_col="id") for number in (1, 3))
     onsets = events[events.event == "diabetes"].groupby("id").days.min().reindex(people.index)
     people, onsets = people[~(onsets <= 0)], onsets[~(onsets <= 0)]

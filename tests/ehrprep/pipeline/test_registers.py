@@ -297,3 +297,35 @@ def test_inspect_shows_matches_ranges_and_what_it_ignored(data):
         "Ignored files: codebook.csv",
     ):
         assert expected in str(inspection)
+
+
+def test_a_list_finds_a_combination_by_its_code(data):
+    codes = ["A10BD20", "C10BX04", "C03EB01", "C07FX05", "A10BD", "A10BD07", "A10BA02", "C10BA05"]
+    drugs = "\n".join(f"{n} 2001-01-01 {code} 1" for n, code in enumerate(codes))
+    write_registers(data, "\n".join(f"{n} 2003-01-01 2003-01-02 J189" for n in range(8)), drugs=drugs)
+
+    def removed(task, **rules):
+        omitted = build(data, task, **rules).all_rows("omitted")
+        return [row["code"].removeprefix("ATC/") for row in omitted if row["reason"] == "removed drug"]
+
+    assert removed("hf") == codes[:5]
+    assert removed("hf-paper", matching="paper") == [code for code in codes if code.startswith("A10B")]
+    metformin = {"codes": {"ATC": ["A10BA02"]}}
+    task = {
+        "phenotypes": {"any": metformin, "plain": metformin | {"except": {"ATC": ["A10BD"]}}},
+        "outcome": {"codes": {"ICD10": ["I50"]}},
+    }
+    assert build(data, write_task(data, task)).manifest["phenotypes"] == {"any": 3, "plain": 1}
+
+
+def test_in_1997_the_contact_shows_its_version(data):
+    contacts = ["820A,E885,V45A", "S720,V18,E872", "E872", "V58B,E878"]
+    stays = [f"{n} 1997-03-01 1997-03-02 {codes}" for n, codes in enumerate(contacts)]
+    later = [f"{n} 2003-01-01 2003-01-02 J189" for n in range(4)]
+    built = build(write_registers(data, "\n".join(stays + later)))
+    assert [built.visits(n)["1997-03-01"] for n in range(4)] == [
+        "ICD9/820A ICD9/V45A",
+        "ICD10/E872 ICD10/S720",
+        "ICD10/E872",
+        "ICD9/V58B",
+    ]

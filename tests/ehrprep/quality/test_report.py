@@ -6,6 +6,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from ehrcommon.errors import UserError
+from ehrcommon.tasks.task import Task
+from ehrprep.cohort.definitions import Definitions
 from ehrprep.quality.report import write_report
 from ehrprep.quality.validation import validate
 from tests.ehrprep.quality.cohorts import integers, sound_cohort
@@ -222,6 +224,17 @@ def test_methods_and_claims_follow_the_design(report_of):
     assert "not risks" not in fixed
     assert "no labels" in scoring
     assert "cases" not in scoring
+
+
+def test_methods_say_when_a_secondary_diagnosis_excludes():
+    def excludes(**failure):
+        phenotypes = {"failure": {"codes": {"ICD10": ["I50"]}} | failure}
+        task = Task.model_validate(
+            {"name": "t", "phenotypes": phenotypes, "outcome": {"phenotype": "failure"}}
+        )
+        return Definitions(task).excludes_uncounted_diagnoses
+
+    assert (excludes(sources=["main"]), excludes()) == (True, False)
 
 
 def test_a_damaged_cohort_is_refused_in_one_message(cohort, tmp_path, connection):
