@@ -11,6 +11,7 @@ from ehrprep import drugs, icd
 from ehrprep.database import bind, load, run
 from ehrprep.ingest.ledger import Fate, Ledger
 from ehrprep.ingest.vocabulary import load_vocabulary
+from ehrprep.reasons import Reason
 
 SHAPES = {
     "atc_shape": code_shapes.atc(1),
@@ -30,10 +31,13 @@ def read_codes(
     drug_map: Path | None = None,
     ndc_directory: Path | None = None,
 ) -> None:
-    """Makes `entry_concepts`, `concepts` and `aliases`, and counts the records that give no code."""
+    """Makes `entry_concepts`, `concepts`, `aliases` and `coded_ingredients`, and counts the unread."""
     load(connection, "staged_entries", entries)
     load_vocabulary(connection, ledger.source.vocabulary)
-    run(connection, "codes/omop_lineage", "codes/omop_spellings", "codes/icd_equivalents")
+    run(connection, "codes/omop_lineage")
+    # Nothing reads it again, and its memory is needed.
+    connection.execute("DROP TABLE omop_concept_rows")
+    run(connection, "codes/omop_spellings", "codes/icd_equivalents")
     products = connection.table("entries").filter("notation = 'product'").pl().rename({"text": "drug"})
     classified = drugs.classify(products, drug_map, ndc_directory)
     load(
@@ -47,6 +51,8 @@ def read_codes(
         connection, "codes/icd_readings", "codes/register_readings", "codes/omop_drugs", "codes/drug_readings"
     )
     run(connection, "codes/procedure_readings", "codes/aliases", "codes/concepts", "codes/omop_aliases")
+    load(connection, "combination_codes", drugs.combination_codes())
+    run(connection, "codes/ingredients")
 
     for number, column in run(connection, "codes/lost_zeros").fetchall():
         raise UserError(
@@ -54,4 +60,4 @@ def read_codes(
             "leading zeros, as happens in a spreadsheet. Export the file again with codes as text."
         )
     for number, column, reason, fault, rows in run(connection, "codes/unread_counts").fetchall():
-        ledger.count(ledger.records_of(number), Fate(reason, False, fault, column), rows)
+        ledger.count(ledger.records_of(number), Fate(Reason.named(reason), False, fault, column), rows)

@@ -7,8 +7,8 @@ import polars as pl
 from ehrcommon.code_shapes import atc
 from ehrprep.reading.dates import FIRST_BIRTH_YEAR
 from ehrprep.reading.tables import given
+from ehrprep.reasons import Reason
 from ehrprep.sources.layout import (
-    NO_SUCH_PERSON,
     Field,
     Input,
     Layout,
@@ -36,7 +36,6 @@ _UNCONFIRMED_STATUSES = [32892, 32899, 4033240]
 _RULED_OUT = r"(?i)\b(ruled?\W?out|r/o|refuted|excluded|entered.in.error)\b"
 # No, as SNOMED and LOINC have it, absent, and negative.
 _DENIALS = [4188540, 45878245, 4132135, 9189]
-_DENIED, _UNCODED = "an observation that was answered with no", "an observation with no concept or ICD code"
 # The dot stands after the category, unlike those of the Read codes G30..00 and G30z.00.
 _LIKE_ICD = r"(?i)^([A-Z\d]{1,7}|([A-Z\d]{1,3}|E\d{3})[.,][A-Z\d]{1,4})$"
 _TEXT = pl.col("text")
@@ -129,8 +128,8 @@ def _observations(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     is_like_icd = _TEXT.str.contains(_LIKE_ICD) & _TEXT.str.contains(r"(?i)^([A-Z]\d\d|\d{3}\.)")
     is_coded = (_HAS_CONCEPT | is_like_icd).fill_null(False)
     coded = held.filter(is_coded)
-    yield counted(_DENIED, rows, is_denied)
-    yield counted(_UNCODED, held, ~is_coded)
+    yield counted(Reason.DENIED, rows, is_denied)
+    yield counted(Reason.UNCODED, held, ~is_coded)
     yield Records(_as_diagnoses(coded, source, is_like_icd), "ICD or free text", "secondary", _column(source))
 
 
@@ -148,12 +147,25 @@ def _drugs(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     yield Records(rows.filter(~is_atc).with_columns(ndc=ndc), "product", "drug", _column(source))
 
 
+def _moved_diagnosis() -> pl.Expr:
+    """The ICD code of a diagnosis that the conversion has moved here, for a source with no vocabulary."""
+    code = _TEXT.str.replace(".", "", literal=True)
+    return (
+        pl.when(_TEXT.str.contains(r"^(Z\d|R[7-9])\d\.?\d{1,3}$"))
+        .then("ICD10/" + code)
+        .when(_TEXT.str.contains(r"^(V\d\d\.?|79[0-6]\.)\d\d?$"))
+        .then("ICD9/" + code)
+    )
+
+
 def _procedures(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
     """Seven digits that do not start with a zero may be SNOMED, and four without a dot a local item."""
     like_10 = _TEXT.str.contains(r"^[0-9A-HJ-NP-Z]{7}$") & _TEXT.str.contains(r"^0|[A-Z]")
     like_9 = _TEXT.str.contains(r"^\d\d\.?\d\d?$" if source.settings.icd_version == "9" else r"^\d\d\.\d\d?$")
     version = pl.when(like_10).then(pl.lit("10")).when(like_9).then(pl.lit("9"))
-    rows = _cleaned(rows).with_columns(version=version, text=pl.when(like_9 | like_10).then(_TEXT))
+    rows = _cleaned(rows).with_columns(
+        version=version, text=pl.when(like_9 | like_10).then(_TEXT), answers_to=_moved_diagnosis()
+    )
     yield Records(rows, "ICD procedure", "procedure", _column(source))
 
 
@@ -165,6 +177,7 @@ def _measurements(rows: pl.DataFrame, source: Input) -> Iterator[Part]:
         version=pl.when(_HAS_CONCEPT).then(pl.lit("OMOP")).otherwise(pl.lit("LAB")),
         unit=pl.coalesce("OMOP/" + pl.col("unit_concept_id").cast(pl.String), "unit"),
         stored="moment",
+        answers_to=_moved_diagnosis(),
     )
     has_value = pl.col("value").is_not_null()
     yield Results(rows.filter(has_value), _column(source))
@@ -215,7 +228,7 @@ _OPTIONAL = (
         _record("observation", "observation") | {"answer": Field("key", ("value_as_concept_id",))},
         _observations,
         rows_are_records=True,
-        leaves_out=(_DENIED, _UNCODED),
+        leaves_out=(Reason.DENIED, Reason.UNCODED),
     ),
     Layout("death", _PERSON | {"death_date": _when("death")} | _coded("cause"), _deaths),
     Layout(
@@ -227,7 +240,7 @@ _OPTIONAL = (
         },
         _periods,
         # A period is no record, so nothing is lost with that of someone who is not in the data.
-        leaves_out=(NO_SUCH_PERSON,),
+        leaves_out=(Reason.NO_SUCH_PERSON,),
     ),
 )
 _PROCEDURES = Layout(
@@ -258,9 +271,9 @@ def describe(source: Source) -> None:
     for layout in _OPTIONAL:
         source.add_named(layout)
     source.table_names |= {_PROCEDURES.name, _MEASUREMENTS.name}
-    if source.reads("procedures"):
+    if source.reads("procedures") or source.seeks_moved_diagnoses:
         source.add_named(_PROCEDURES, required="procedures" in source.extra_tokens)
-    if source.reads("labs"):
+    if source.reads("labs") or source.seeks_moved_diagnoses:
         source.add_named(_MEASUREMENTS, required="labs" in source.extra_tokens)
     for item in source.inputs:
         if "concept_id" in item.columns and item.layout.rows_are_records and not _column(item):
