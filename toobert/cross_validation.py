@@ -87,11 +87,16 @@ class CrossValidation:
 
     def _pretrained_on_outsiders(self, work: Path) -> Pretrained | None:
         """Where the study is a small part of its source, one pretraining without it serves all six models."""
-        outsiders = replace(self.cohort, splits=self._without_samples())
-        if len(self._without_samples()) < OUTSIDERS_A_PATIENT * (self.study.patient.max() + 1):
+        splits = self._without_samples()
+        # A nested case-control study takes every case, so the patients outside it would have no outcome.
+        if not self.study.gives_risks or len(splits) < OUTSIDERS_A_PATIENT * (self.study.patient.max() + 1):
+            return None
+        outsiders = replace(self.cohort, splits=splits)
+        vocabulary = _own_vocabulary(outsiders)
+        if 2 * len(vocabulary.table) < len(self.cohort.vocabulary.table):
             return None
         with part(0.7):
-            return pretrain(replace(outsiders, vocabulary=_own_vocabulary(outsiders)), self.settings, work)
+            return pretrain(replace(outsiders, vocabulary=vocabulary), self.settings, work)
 
     def without(self, is_judged: np.ndarray) -> tuple[Cohort, Study]:
         """The cohort split anew, with these samples as its test split."""

@@ -89,7 +89,7 @@ def test_nothing_about_a_judged_patient_moves_another_judged_patients_score(tmp_
 
 
 def test_a_study_inside_a_large_source_pretrains_once_and_on_none_of_its_patients(tmp_path, monkeypatch):
-    cohort, read = write_cohort(tmp_path / "cohort", 240), []
+    cohort, read = write_cohort(tmp_path / "cohort", 240, design="fixed_horizon"), []
     labelled = pq.read_table(cohort / "labelled.parquet")
     pq.write_table(labelled[:60], cohort / "labelled.parquet")
 
@@ -103,6 +103,12 @@ def test_a_study_inside_a_large_source_pretrains_once_and_on_none_of_its_patient
     assert len(ids) == 144 and ids.isdisjoint(labelled[:60]["patient_id"].to_pylist())
     assert judged.is_judged.sum() == 60
     assert fitted.pretrained.vocabulary.tokens == load_cohort(cohort).vocabulary.tokens
+
+
+def test_a_case_control_study_does_not_pretrain_on_its_outsiders_alone(tmp_path):
+    labelled = pq.read_table(write_cohort(tmp_path, 240) / "labelled.parquet")
+    pq.write_table(labelled[:60], tmp_path / "labelled.parquet")
+    assert planned(tmp_path)._pretrained_on_outsiders(tmp_path / "work") is None
 
 
 def test_folds_keep_groups_together_and_share_out_the_outcomes(tmp_path):
