@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.athena import athena
-from benchmarks.builds import cohorts, commands, designs, hundredfold, labels, tenfold
+from benchmarks.builds import cohorts, commands, designs, hundredfold, labels
 from benchmarks.laboratory import laboratory
 from benchmarks.models import experiments, pretraining, training
 from benchmarks.quality import accuracy, borrowing, ideas, objectives, real, small_studies
@@ -16,7 +16,7 @@ from benchmarks.small_files import small_files
 from benchmarks.timing import Bench
 from benchmarks.vocabulary import vocabulary
 
-USUAL = (cohorts, designs, training, pretraining, labels, small_files, vocabulary, athena, tenfold)
+USUAL = (cohorts, designs, training, pretraining, labels, small_files, vocabulary, athena)
 OTHERS = (
     commands,
     laboratory,
