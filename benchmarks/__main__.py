@@ -17,25 +17,15 @@ from benchmarks.timing import Bench
 from benchmarks.vocabulary import vocabulary
 
 USUAL = (cohorts, designs, training, pretraining, labels, small_files, vocabulary, athena)
-OTHERS = (
-    commands,
-    laboratory,
-    experiments,
-    hundredfold,
-    real,
-    objectives,
-    accuracy,
-    borrowing,
-    ideas,
-    small_studies,
-)
-PARTS = {part.__name__: part for part in (*USUAL, *OTHERS)}
+LONG = (commands, laboratory, experiments, tenfold, hundredfold)
+ACCURACY = (real, objectives, accuracy, borrowing, ideas, small_studies)
+PARTS = {part.__name__: part for part in (*USUAL, *LONG, *ACCURACY)}
 
 
 def main(
     parts: Annotated[
         list[str] | None,
-        typer.Argument(help=f"Any of {', '.join(PARTS)}. By default those up to tenfold."),
+        typer.Argument(help=f"Any of {', '.join(PARTS)}. By default those up to athena."),
     ] = None,
     folder: Path = Path("bench"),
 ) -> None:
