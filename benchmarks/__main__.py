@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.athena import athena
-from benchmarks.builds import cohorts, commands, designs, hundredfold, labels
+from benchmarks.builds import cohorts, commands, designs, hundredfold, labels, tenfold
 from benchmarks.laboratory import laboratory
 from benchmarks.models import experiments, pretraining, training
 from benchmarks.quality import accuracy, borrowing, ideas, objectives, real, small_studies
