@@ -1,5 +1,7 @@
 """The process around a command. This loads before typer does, so that Ctrl-C is quiet from the start."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -11,6 +13,9 @@ from ehrcommon.interrupts import stopping_at_ctrl_c
 
 def run_program(module: str) -> None:
     """Runs that module's `app`."""
+    # Searches for cyclic garbage among the libraries' objects are a tenth of a short command, at both ends.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with stopping_at_ctrl_c():
         for stream in (sys.stdout, sys.stderr):
             # Windows pipes text in a small code page. A closed pipe must show before the command is over.

@@ -1,6 +1,5 @@
 """The `ehrprep` command. It loads next to nothing until `main` has taken charge of Ctrl-C."""
 
-import gc
 import os
 
 from ehrcommon.lazy import lazy_names
@@ -10,7 +9,6 @@ __getattr__, __dir__ = lazy_names(__name__, {"commands": ("app",)})
 
 
 def main() -> None:
-    # Idle BLAS threads and searches for cyclic garbage would take a tenth of a build, which needs neither.
+    # A build needs no BLAS, whose idle threads would take time from it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)
     run_program(__name__)

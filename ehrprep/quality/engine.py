@@ -1,6 +1,7 @@
 """Has Great Expectations evaluate a suite on small frames: in this process, or in one started early."""
 
 import gc
+import importlib.util
 import os
 import pickle
 import subprocess
@@ -88,9 +89,20 @@ def started_early() -> Iterator[Engine]:
             child.kill()
 
 
+def _defer_statistics() -> None:
+    """`scipy.stats` is a quarter of the import, and only three rare expectations use it."""
+    spec = importlib.util.find_spec("scipy.stats")
+    assert spec
+    assert spec.loader
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    vars(sys.modules["scipy"])["stats"] = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[spec.name])
+
+
 def _serve() -> None:
     # Collecting garbage during the import and tidying up at exit would be a third of this process's work.
     gc.disable()
+    _defer_statistics()
     reply, sys.stdout = sys.stdout.buffer, sys.stderr
     evaluate([])
     reply.write(pickle.dumps(evaluate(pickle.load(sys.stdin.buffer))))

@@ -1,5 +1,6 @@
 import json
 
+import pyarrow as pa
 import pytest
 from rich.console import Console
 
@@ -147,6 +148,17 @@ def test_an_engine_started_early_gives_the_same_results(cohort, tmp_path, connec
         early = validate(tmp_path, connection, engine)
     assert early == validate(tmp_path, connection)
     assert not early.passed
+
+
+def test_an_engine_started_early_can_run_an_expectation_that_needs_scipy():
+    def halves(share):
+        partition = {"values": ["F", "M"], "weights": [share, 1 - share]}
+        kwargs = {"column": "sex", "partition_object": partition, "threshold": 0.01}
+        return {"type": "expect_column_kl_divergence_to_be_less_than", "kwargs": kwargs}
+
+    with started_early() as engine:
+        [answers] = engine([(pa.table({"sex": ["F", "M"] * 10}), [halves(0.5), halves(0.9)])])
+    assert [answer["success"] for answer in answers] == [True, False]
 
 
 def test_the_terminal_shows_objections_with_their_advice_as_plain_text(cohort, tmp_path, connection):
