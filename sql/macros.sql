@@ -12,6 +12,8 @@ CREATE MACRO if_known(fact, since, day) AS CASE WHEN since <= day THEN fact END;
 
 CREATE MACRO is_long(admitted, ends) AS epoch(ends - admitted) > 86400 * getvariable('long_stay_days');
 
+CREATE MACRO is_among(unit, units) AS unit IN [lower(trim(spelling)) FOR spelling IN units];
+
 CREATE MACRO end_of(day) AS day::TIMESTAMP + INTERVAL 1 DAY - INTERVAL 1 MICROSECOND;
 
 -- For a table of concepts, one list that says of each concept whether it is in the table. `has_any` looks a group

@@ -25,11 +25,14 @@ class Phenotype(Strict):
         min_length=1,
         description="Where a diagnosis counts: `main`, `secondary` or `cause_of_death`.",
     )
-    above: float | None = like(
-        "6.5",
-        description="A record counts only if its value is strictly above this. Units are not converted.",
-    )
+    above: float | None = like("6.5", description="A record counts only if its value is strictly above this.")
     below: float | None = like("60", description="A record counts only if its value is strictly below this.")
+    unit: Listed[str] = like(
+        "[umol/L, µmol/L]",
+        [],
+        description="The unit of `above` and `below`, in each spelling that the source has. A value in "
+        "another unit does not count.",
+    )
     at_least: Count = like(
         "2", 1, description="The phenotype needs records on at least this many different days."
     )
@@ -65,6 +68,8 @@ class Phenotype(Strict):
                 raise Mistake("it must stand beside the codes that it applies to", field.alias or name)
         if self.above is not None and self.below is not None and self.above >= self.below:
             raise Mistake("no value can be above this and also below the other limit", "above")
+        if self.unit and not self.has_limits:
+            raise Mistake("it is the unit of above or below, and must stand beside one of them", "unit")
         return self
 
     @property

@@ -63,6 +63,7 @@ def definition(phenotype: Phenotype, is_nested: bool = False) -> str:
         f"of {code_lists(phenotype.codes)}",
         phenotype.excepted and f"(except {code_lists(phenotype.excepted)})",
         limits and f"with a value {' and '.join(limits)}",
+        phenotype.unit and f"in {listed([unit or 'no stated unit' for unit in phenotype.unit])}",
         set(phenotype.sources) != {"main", "secondary"} and f"as {_positions(phenotype.sources)}",
         not phenotype.needs_one_record and f"on at least {max(phenotype.at_least, 2)} different days",
         phenotype.days_apart and f"spanning at least {several(phenotype.days_apart, 'day')}",

@@ -23,6 +23,7 @@ from ehrprep.cohort.record_period import record_period
 from ehrprep.cohort.runner import Runner
 from ehrprep.cohort.steps import STEPS, Step
 from ehrprep.cohort.token_lists import list_tokens
+from ehrprep.cohort.units import refuse_unclear_units
 from ehrprep.database import bind, load, records, run, view_parquet
 from ehrprep.ingest.cache import Cache
 from ehrprep.ingest.events import CODE_TABLES, SHARD_TABLES, Events
@@ -142,6 +143,9 @@ class Actions:
         resolution = records(self.connection.execute("FROM resolution"))
         self.plan.definitions.refuse_unresolved(resolution, [system for (system,) in systems.fetchall()])
         self.plan.definitions.refuse_without_icd(resolution, self.plan.source, self.events.summary)
+
+    def check_units(self) -> None:
+        refuse_unclear_units(self.plan.definitions, self.connection.table("all_value_units").pl())
 
     @cached_property
     def _coverage(self) -> Coverage:

@@ -27,6 +27,7 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
         "criterion": pl.Int32,
         "roles": pl.List(pl.String),
         **dict.fromkeys(("above", "below"), pl.Float64),
+        "units": pl.List(pl.String),
         **dict.fromkeys(("at_least", "days_apart"), pl.Int32),
         **dict.fromkeys(("on_tokens", "takes_shorter_codes", "finds_ingredients"), pl.Boolean),
     },
@@ -301,8 +302,8 @@ def _drugs(codes: list[str]) -> dict[str, list[str]]:
     return {"ATC": codes} if codes else {}
 
 
-def _limits(definition: Phenotype) -> tuple[float | None, float | None, int, int]:
-    return definition.above, definition.below, definition.at_least, definition.days_apart
+def _limits(definition: Phenotype) -> tuple[float | None, float | None, list[str], int, int]:
+    return definition.above, definition.below, definition.unit, definition.at_least, definition.days_apart
 
 
 def _matching(criterion: Criterion) -> tuple[bool, bool, bool]:

@@ -115,6 +115,7 @@ class Plan:
             "readmission": outcome.readmission,
             "exclusion": "exclusion" in uses,
             "treatment": "treatment" in uses,
+            "limits": any(criterion.definition.has_limits for criterion in self.definitions.criteria),
             "own_rules": task.include or task.exclude,
             "age_limits": horizon.min_age is not None or horizon.max_age is not None,
             "washout": horizon.washout_months,

@@ -134,6 +134,8 @@ STEPS = [
         "listed_records",
         is_kept=True,
     ),
+    Step("phenotypes/units", "listed_records criterion_concepts criteria", "value_units", "limits"),
+    Step("check_units", "all_value_units", "", "limits"),
     Step("phenotypes/records", "listed_records criterion_concepts criteria", "criterion_records"),
     Step("phenotypes/occurrences", "criterion_records clauses uses", "occurrences", is_kept=True),
     Step(

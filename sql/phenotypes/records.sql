@@ -4,5 +4,5 @@ SELECT listed_records.*, criterion, at_least, days_apart
 FROM listed_records
 JOIN criterion_concepts USING (concept)
 JOIN criteria USING (criterion)
-WHERE (above IS NULL OR value > above) AND (below IS NULL OR value < below)
+WHERE (above IS NULL OR value > above) AND (below IS NULL OR value < below) AND (units = [] OR is_among(unit, units))
     AND (cancelled IS NULL OR cancelled > known)

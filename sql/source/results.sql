@@ -29,7 +29,8 @@ JOIN (SELECT entry, concept FROM entry_concepts WHERE concept IS NOT NULL) USING
 LEFT JOIN births USING (patient);
 
 CREATE VIEW usable_results AS
-SELECT patient, stay, moment::DATE AS day, learned::DATE AS known, nullif(learned, known) AS known_at, concept, value
+SELECT patient, stay, moment::DATE AS day, learned::DATE AS known, nullif(learned, known) AS known_at, concept, value,
+    lower(trim(coalesce(unit, ''))) AS unit
 FROM linked_results
 WHERE unusable IS NULL;
 

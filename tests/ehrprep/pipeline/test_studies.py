@@ -88,6 +88,25 @@ def test_values_give_tokens_and_meet_limits_as_of_the_index_date(source):
     assert (built.visits(4), built.manifest["phenotypes"]) == ({}, {"raised": 2, "middling": 1})
 
 
+def test_a_limit_holds_in_one_unit(source):
+    results = "1 7.0 %\n2 38 mmol/mol\n3 53 MMOL/MOL\n4 60 -"
+    rows = [[patient, "2009-06-01", "hba1c", "LAB", *rest] for patient, *rest in rows_of(results)]
+    rows += [[*row, ""] for row in rows_of(EVENTS) if row[3] != "LAB"]
+    write_csv(source / "events.csv", "patient_id date code system value unit", rows)
+
+    def raised(*limits):
+        parts = [{"codes": {"LAB": ["hba1c"]}, "above": above, "unit": unit} for above, unit in limits]
+        built = study(source, phenotypes={"raised": {"any": parts}}, describe=["raised"])
+        return [patient for patient, (is_met,) in baseline(built).items() if is_met]
+
+    with pytest.raises(UserError, match=r'raised: the values are in "mmol/mol", "" \(no unit\) and "%"'):
+        raised((6.5, []))
+    with pytest.raises(UserError, match='raised: no value is in "g/L"'):
+        raised((6.5, "g/L"))
+    assert raised((6.5, "%"), (48, "mmol/Mol"), (1, "g/L")) == ["1", "3"]
+    assert raised((48, ["mmol/mol", ""])) == ["3", "4"]
+
+
 def test_covariates_are_read_as_of_the_index_date(source):
     rows = "1 2009-01-01 20,5 never\n1 2010-01-01 22 -\n1 2010-01-02 30 daily\n"
     rows += "2 2011-01-01 40 daily\n3 2008-01-01 NA 7"
