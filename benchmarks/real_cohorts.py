@@ -79,7 +79,7 @@ def nafld(bench: Bench, data: Path, name: str) -> Path:
 
 
 def uci(bench: Bench, data: Path) -> Path:
-    """Heart failure at the next stay, as in the tutorial."""
+    """Heart failure at the next stay."""
     script = Path(__file__).parents[1] / "examples" / "uci_diabetes.py"
     table = next((data / "uci-diabetes-130").glob("diabetic_data.csv*"))
     subprocess.run([sys.executable, script, table, bench.folder / "uci"], check=True, capture_output=True)

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,7 +16,6 @@ FORMAT_VERSION: int = FORMAT["format_version"]
 # Format 1 had one sample a patient, and split nobody by group.
 _ADDED_IN_FORMAT_2 = {"sample": 0, "group": None}
 SAMPLE_ORDER = [("patient_id", "ascending"), ("sample", "ascending")]
-_BASELINE_TYPES = {"number": pa.float64(), "category": pa.string()}
 
 
 def _arrow_type(name: str) -> pa.DataType:
@@ -49,7 +47,7 @@ def implied_columns(cohort: Path, table: str) -> dict[str, int | None]:
             return (
                 {} if "parents" in pq.read_schema(cohort / "vocabulary.parquet").names else {"parents": None}
             )
-    is_older = table == "labelled" and read_manifest(cohort)["format_version"] == 1
+    is_older = table == "labelled" and stored_version(cohort) == 1
     return _ADDED_IN_FORMAT_2 if is_older else {}
 
 
@@ -68,21 +66,22 @@ def column_problems(cohort: Path, table: str) -> list[str]:
     ]
 
 
-def read_manifest(cohort: Path) -> dict[str, Any]:
+def stored_version(cohort: Path) -> int:
+    """It is read before the rest of the manifest, whose fields depend on it."""
     path = cohort / "manifest.json"
     if not path.is_file():
         raise UserError(f"{cohort} is not a cohort: it has no manifest.json. See ehrprep build-cohort.")
     try:
-        manifest: dict[str, Any] = json.loads(path.read_bytes())
-        is_newer = manifest["format_version"] > FORMAT_VERSION
+        version: int = json.loads(path.read_bytes())["format_version"]
+        is_newer = version > FORMAT_VERSION
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged. Build the cohort again.") from error
     if is_newer:
         raise UserError(
-            f"{cohort} has format version {manifest['format_version']}, and this release reads up to "
+            f"{cohort} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade ehrprep and toobert."
         )
-    return manifest
+    return version
 
 
 def checked_path(cohort: Path, table: str) -> Path:
@@ -96,27 +95,12 @@ def read_table(
 ) -> pa.Table:
     """In today's format, whichever the cohort has. With `patient_id`, only that patient's rows."""
     wanted = pa.schema(field for field in schema(table) if columns is None or field.name in columns)
-    return _read(checked_path(cohort, table), wanted, implied_columns(cohort, table), patient_id)
+    return read_columns(checked_path(cohort, table), wanted, implied_columns(cohort, table), patient_id)
 
 
-def baseline_schema(covariates: Mapping[str, str], described: Sequence[str]) -> pa.Schema:
-    """`covariates` gives each one's kind."""
-    keys = [schema("labelled").field(name) for name, _ in SAMPLE_ORDER]
-    values = [(name, _BASELINE_TYPES[kind]) for name, kind in covariates.items()]
-    return pa.schema([*keys, *values, *((name, pa.bool_()) for name in described)])
-
-
-def read_baseline(cohort: Path) -> pa.Table | None:
-    """Each sample's covariates and described phenotypes, in `SAMPLE_ORDER`. None if the task has neither."""
-    manifest = read_manifest(cohort)
-    covariates = {entry["name"]: entry["kind"] for entry in manifest.get("covariates", [])}
-    if not covariates and not manifest.get("described"):
-        return None
-    wanted = baseline_schema(covariates, manifest.get("described", []))
-    return _read(cohort / "baseline.parquet", wanted, {}, None).sort_by(SAMPLE_ORDER)
-
-
-def _read(path: Path, wanted: pa.Schema, implied: Mapping[str, object], patient_id: str | None) -> pa.Table:
+def read_columns(
+    path: Path, wanted: pa.Schema, implied: Mapping[str, object], patient_id: str | None
+) -> pa.Table:
     stored = [name for name in wanted.names if name not in implied]
     try:
         if patient_id is None:

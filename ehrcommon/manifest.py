@@ -1,5 +1,6 @@
 """`manifest.json`: what a cohort was made from, and what was counted on the way."""
 
+import json
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from ehrcommon.cohort_format import FORMAT_VERSION, read_manifest
+from ehrcommon.cohort_format import FORMAT_VERSION, stored_version
 from ehrcommon.errors import invalid_fields
 from ehrcommon.tasks.task import Task
 from ehrcommon.tasks.values import VisitUnit
@@ -190,8 +191,9 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, cohort: Path) -> "Manifest":
+        stored_version(cohort)
         try:
-            return cls.model_validate(read_manifest(cohort))
+            return cls.model_validate(json.loads((cohort / "manifest.json").read_bytes()))
         except ValidationError as error:
             raise invalid_fields(cohort / "manifest.json", error) from error
 

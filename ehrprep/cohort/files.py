@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from ehrcommon.cohort_format import baseline_schema, schema
+from ehrcommon.baseline import baseline_schema
+from ehrcommon.cohort_format import schema
 from ehrprep.cohort.token_lists import Meanings, as_lists, in_token_order, is_first, runs, spelled
 from ehrprep.database import sql_of
 

@@ -10,7 +10,8 @@ import torch
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from ehrcommon.cohort_format import baseline_schema, schema
+from ehrcommon.baseline import baseline_schema
+from ehrcommon.cohort_format import schema
 from toobert.inputs.histories import Histories
 from toobert.inputs.vocabulary import Vocabulary
 

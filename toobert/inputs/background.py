@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
-from ehrcommon.cohort_format import read_baseline
+from ehrcommon.baseline import read_baseline
 from ehrcommon.disclosure import Disclosure
 from ehrcommon.errors import UserError
 from ehrcommon.manifest import Manifest

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from lifelines import AalenJohansenFitter
 
-from ehrcommon.cohort_format import read_baseline
+from ehrcommon.baseline import read_baseline
 from ehrprep import Options
 from ehrprep.simulate import simulate
 from tests.ehrprep.pipeline.building import build, write_task

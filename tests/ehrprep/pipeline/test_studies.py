@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from ehrcommon.cohort_format import read_baseline
+from ehrcommon.baseline import read_baseline
 from ehrcommon.errors import UserError
 from ehrprep import Options, build_for_scoring, export_meds, show_patient
 from ehrprep.cli import app
