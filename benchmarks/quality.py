@@ -75,7 +75,7 @@ def _open_data() -> Path:
 
 
 def small_studies(bench: Bench) -> None:
-    """Twenty studies of about 100 outcomes, each beside the truth. It takes about an hour."""
+    """Twenty studies of about 100 outcomes, each beside the truth. It takes half an hour."""
     from benchmarks.small_studies import measure
     from toobert import Settings
 
