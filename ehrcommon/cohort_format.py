@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -47,7 +48,7 @@ def implied_columns(cohort: Path, table: str) -> dict[str, int | None]:
             return (
                 {} if "parents" in pq.read_schema(cohort / "vocabulary.parquet").names else {"parents": None}
             )
-    is_older = table == "labelled" and stored_version(cohort) == 1
+    is_older = table == "labelled" and read_manifest(cohort)["format_version"] == 1
     return _ADDED_IN_FORMAT_2 if is_older else {}
 
 
@@ -66,22 +67,21 @@ def column_problems(cohort: Path, table: str) -> list[str]:
     ]
 
 
-def stored_version(cohort: Path) -> int:
-    """It is read before the rest of the manifest, whose fields depend on it."""
+def read_manifest(cohort: Path) -> dict[str, Any]:
     path = cohort / "manifest.json"
     if not path.is_file():
         raise UserError(f"{cohort} is not a cohort: it has no manifest.json. See ehrprep build-cohort.")
     try:
-        version: int = json.loads(path.read_bytes())["format_version"]
-        is_newer = version > FORMAT_VERSION
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        is_newer = manifest["format_version"] > FORMAT_VERSION
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged. Build the cohort again.") from error
     if is_newer:
         raise UserError(
-            f"{cohort} has format version {version}, and this release reads up to "
+            f"{cohort} has format version {manifest['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade ehrprep and toobert."
         )
-    return version
+    return manifest
 
 
 def checked_path(cohort: Path, table: str) -> Path:

@@ -1,6 +1,5 @@
 """`manifest.json`: what a cohort was made from, and what was counted on the way."""
 
-import json
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -15,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from ehrcommon.cohort_format import FORMAT_VERSION, stored_version
+from ehrcommon.cohort_format import FORMAT_VERSION, read_manifest
 from ehrcommon.errors import invalid_fields
 from ehrcommon.tasks.task import Task
 from ehrcommon.tasks.values import VisitUnit
@@ -191,9 +190,8 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, cohort: Path) -> "Manifest":
-        stored_version(cohort)
         try:
-            return cls.model_validate(json.loads((cohort / "manifest.json").read_bytes()))
+            return cls.model_validate(read_manifest(cohort))
         except ValidationError as error:
             raise invalid_fields(cohort / "manifest.json", error) from error
 

@@ -23,6 +23,11 @@ def listed(items: Sequence[object], word: str = "or") -> str:
     return f"{', '.join(others)} {word} {last}" if others else last
 
 
+def first_few(items: Sequence[str], most: int) -> str:
+    """`a, b and 3 more`."""
+    return listed([*items[:most], *[f"{len(items) - most:,} more"] * (len(items) > most)], "and")
+
+
 def several(amounts: float | Sequence[float], unit: str) -> str:
     """`1 day`, or `12, 36 and 60 months`."""
     values = list(amounts) if isinstance(amounts, Sequence) else [amounts]

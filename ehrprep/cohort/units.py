@@ -3,7 +3,7 @@
 import polars as pl
 
 from ehrcommon.errors import UserError
-from ehrcommon.tasks.wording import listed
+from ehrcommon.tasks.wording import first_few
 from ehrprep.cohort.definitions import Definitions
 
 # MIMIC-IV in MEDS writes UNK.
@@ -34,5 +34,4 @@ def refuse_unclear_units(definitions: Definitions, value_units: pl.DataFrame) ->
 
 
 def _named(units: list[str]) -> str:
-    names = [f'"{unit}"' + " (no unit)" * (not unit) for unit in units[:_UNITS_NAMED]]
-    return listed(names + [f"{len(units) - _UNITS_NAMED:,} more"] * (len(units) > _UNITS_NAMED), "and")
+    return first_few([f'"{unit}"' + " (no unit)" * (not unit) for unit in units], _UNITS_NAMED)

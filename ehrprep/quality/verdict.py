@@ -4,7 +4,7 @@ from typing import Any
 
 from ehrcommon.disclosure import Disclosure
 from ehrcommon.manifest import Manifest
-from ehrcommon.tasks.wording import listed
+from ehrcommon.tasks.wording import first_few
 from ehrprep.quality.audit import findings
 from ehrprep.quality.population import counted_share, group_names
 from ehrprep.quality.validation import Result, Validation
@@ -89,10 +89,7 @@ def _about_the_design(manifest: Manifest) -> list[str]:
         if not code.patients and not code.is_excepted and code.listed_in in manifest.phenotypes
     ]
     if unmatched and not manifest.is_scoring:
-        named = unmatched[:_CODES_NAMED] + [f"{len(unmatched) - _CODES_NAMED:,} more"] * (
-            len(unmatched) > _CODES_NAMED
-        )
-        sentences.append(f"Some listed codes match nobody: {listed(named, 'and')}.")
+        sentences.append(f"Some listed codes match nobody: {first_few(unmatched, _CODES_NAMED)}.")
     return sentences
 
 

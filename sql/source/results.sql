@@ -1,6 +1,8 @@
 -- `judged_results` has one row per item and stay: the last value that was stored by discharge. So a stay's results
 -- are known when its diagnoses are. Outside stays it has one row per item and day. These give tokens.
 -- `usable_results` has every value on its own day. `result_fates` says what became of each row.
+CREATE MACRO unit_name(written) AS lower(trim(coalesce(written, '')));
+
 CREATE VIEW linked_results AS
 WITH nameless AS (
     -- A result that names no admission joins the stay in which its specimen was taken, if there is one.
@@ -30,7 +32,7 @@ LEFT JOIN births USING (patient);
 
 CREATE VIEW usable_results AS
 SELECT patient, stay, moment::DATE AS day, learned::DATE AS known, nullif(learned, known) AS known_at, concept, value,
-    lower(trim(coalesce(unit, ''))) AS unit
+    unit_name(unit) AS unit
 FROM linked_results
 WHERE unusable IS NULL;
 
