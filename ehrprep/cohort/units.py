@@ -16,8 +16,8 @@ def refuse_unclear_units(definitions: Definitions, value_units: pl.DataFrame) ->
     counted = value_units.group_by("criterion", "unit", "is_named").sum()
     counted = counted.sort("results", "unit", descending=[True, False])
     found = {each: counted.filter(criterion=number) for each, number in definitions.criteria.items()}
-    # A phenotype may give a limit in each of several units, of which a source has only one.
-    served = {criterion.listed_in for criterion, own in found.items() if own["is_named"].any()}
+    # A phenotype may give one test a limit in each of several units, of which a source has only one.
+    served = [(each.listed_in, each.definition.codes) for each, own in found.items() if own["is_named"].any()]
     for criterion, own in found.items():
         units, place = own["unit"].to_list(), criterion.listed_in
         if not criterion.definition.unit and len({*units} - {*_UNSTATED}) > 1:
@@ -26,7 +26,7 @@ def refuse_unclear_units(definitions: Definitions, value_units: pl.DataFrame) ->
                 "`unit` beside the limit in the task file, with the spellings of one unit. Give each other "
                 "unit its own limit under `any`."
             )
-        if criterion.definition.unit and units and place not in served:
+        if criterion.definition.unit and units and (place, criterion.definition.codes) not in served:
             raise UserError(
                 f"{place}: no value is in {_named(criterion.definition.unit)}. The source has them in "
                 f"{_named(units)}."

@@ -107,6 +107,17 @@ def test_a_limit_holds_in_one_unit(source):
     assert raised((48, ["mmol/mol", ""])) == ["3", "4"]
 
 
+def test_each_test_in_a_phenotype_must_have_its_own_unit(source):
+    rows = [[*row, "%"] for row in rows_of(EVENTS)] + [[2, "2009-06-01", "glucose", "LAB", 9, "mmol/L"]]
+    write_csv(source / "events.csv", "patient_id date code system value unit", rows)
+    parts = [
+        {"codes": {"LAB": ["hba1c"]}, "above": 6.5, "unit": "%"},
+        {"codes": {"LAB": ["glucose"]}, "above": 126, "unit": "mg/dL"},
+    ]
+    with pytest.raises(UserError, match='raised: no value is in "mg/dL"'):
+        study(source, phenotypes={"raised": {"any": parts}}, describe=["raised"])
+
+
 def test_covariates_are_read_as_of_the_index_date(source):
     rows = "1 2009-01-01 20,5 never\n1 2010-01-01 22 -\n1 2010-01-02 30 daily\n"
     rows += "2 2011-01-01 40 daily\n3 2008-01-01 NA 7"
